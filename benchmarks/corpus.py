@@ -1,0 +1,167 @@
+"""A synthetic archive with the proportions that we estimate for the real one."""
+
+import json
+import random
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from itertools import accumulate
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import zstandard
+
+from benchmarks.phrases import moderator_reply, rules_of
+
+LINE_BYTES = 1400
+SUBREDDITS = 400
+BOT_SHARE = 0.03
+# Moderators gather in few discussions: these two give 0.07% replies in 5% of the comments.
+WATCHED_SHARE, REPLY_SHARE_WHEN_WATCHED = 0.075, 0.0093
+REMOVED_PARENT_SHARE = 0.9
+FIRST_SECOND = 1_609_459_200
+MONTH_SECONDS = 31 * 86_400
+
+COMMENT = (
+    '{"all_awardings":[],"archived":false,"associated_award":null,"author":"%s",'
+    '"author_created_utc":%d,"author_flair_background_color":null,"author_flair_css_class":null,'
+    '"author_flair_richtext":[],"author_flair_template_id":null,"author_flair_text":null,'
+    '"author_flair_text_color":null,"author_flair_type":"text","author_fullname":"t2_%x",'
+    '"author_patreon_flair":false,"author_premium":false,"awarders":[],"body":"%s","can_gild":true,'
+    '"can_mod_post":false,"collapsed":false,"collapsed_because_crowd_control":null,'
+    '"collapsed_reason":null,"collapsed_reason_code":null,"comment_type":null,"controversiality":0,'
+    '"created_utc":%d,"distinguished":%s,"edited":false,"gilded":0,"gildings":{},"id":"%s",'
+    '"is_submitter":false,"link_id":"t3_%s","locked":false,"name":"t1_%s","no_follow":true,'
+    '"parent_id":"%s","permalink":"/r/%s/comments/%s/%s/%s/","quarantined":false,'
+    '"removal_reason":null,"retrieved_on":%d,"score":%d,"score_hidden":false,"send_replies":true,'
+    '"stickied":false,"subreddit":"%s","subreddit_id":"t5_2qh1i","subreddit_name_prefixed":"r/%s",'
+    '"subreddit_type":"public","top_awarded_type":null,"total_awards_received":0,'
+    '"treatment_tags":[],"unrepliable_reason":null}\n'
+)
+DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
+PAIRS = [a + b for a in DIGITS for b in DIGITS]
+
+
+@dataclass
+class Discussion:
+    id: str
+    subreddit: str
+    slug: str
+    left: int
+    watched: bool
+    comments: list[str] = field(default_factory=list)
+
+
+def base36(number: int) -> str:
+    return "".join([PAIRS[number // 1296**place % 1296] for place in (3, 2, 1, 0)]).lstrip("0")
+
+
+def subreddit_name(number: int) -> str:
+    return f"community{number}"
+
+
+def lines(seed: int, month: int, count: int) -> Iterator[tuple[str, str, str]]:
+    """(kind, subreddit, line) for one month, with a thousand discussions going on at once."""
+    rng = random.Random(f"{seed}/{month}")
+    spelling = random.Random(seed)
+    vocabulary = np.array(
+        ["".join(spelling.choices("eetaoinshrdlucmwfgy", k=2 + len(str(rank)))) for rank in range(30_000)]
+    )
+    ranks = np.random.default_rng([seed, month])
+    popularity = list(accumulate(1 / (rank + 1) for rank in range(SUBREDDITS)))
+    words: list[str] = []
+    active: list[Discussion] = []
+    comment_number, post_number = 36**6 * 16 + month * 10**8, 36**5 * 20 + month * 10**7
+    for position in range(count):
+        now = FIRST_SECOND + month * MONTH_SECONDS + position * 27 * 86_400 // count
+        if len(words) < 2000:
+            words = vocabulary[ranks.zipf(1.25, 500_000) % 30_000].tolist()
+        if len(active) < min(1000, 1 + count // 200):
+            post_number += 1
+            name = subreddit_name(rng.choices(range(SUBREDDITS), cum_weights=popularity)[0])
+            title = [words.pop() for _ in range(5)]
+            size = 1 + int(rng.lognormvariate(3.0, 1.7))
+            active.append(
+                Discussion(base36(post_number), name, "_".join(title), size, rng.random() < WATCHED_SHARE)
+            )
+            post = {"author": f"poster{rng.randrange(10**6)}", "created_utc": now, "id": active[-1].id}
+            post |= {"is_self": True, "over_18": False, "selftext": " ".join(words[-40:])}
+            yield "submissions", name, json.dumps(post | {"subreddit": name, "title": " ".join(title)}) + "\n"
+        slot = rng.randrange(len(active))
+        talk = active[slot]
+        length = min(1500, 1 + int(rng.expovariate(1 / 42)))
+        user = int(rng.random() ** 3 * 2_000_000)
+        turns = [(f"user_{user * 2654435761 % 2**32:x}", " ".join(words[-length:]), "null")]
+        del words[-length:]
+        draw = rng.random()
+        if draw < BOT_SHARE:
+            turns = [("AutoModerator", "Please read the rules. *I am a bot.*", '"moderator"')]
+        elif talk.watched and draw > 1 - REPLY_SHARE_WHEN_WATCHED:
+            if rng.random() < REMOVED_PARENT_SHARE:
+                turns = [("[deleted]", "[removed]", "null")]
+            turns.append(("warden", moderator_reply(rng, talk.subreddit), '"moderator"'))
+        is_top_level = not talk.comments or rng.random() < 0.35
+        parent = f"t3_{talk.id}" if is_top_level else f"t1_{rng.choice(talk.comments[-30:])}"
+        for author, body, mark in turns:
+            comment_number += 1
+            own = base36(comment_number)
+            yield "comments", talk.subreddit, COMMENT % (
+                author, 1_300_000_000 + user * 151, user * 7919, body, now, mark, own, talk.id, own,
+                parent, talk.subreddit, talk.id, talk.slug, own, now + 9_000_000,
+                int(rng.paretovariate(1.1)), talk.subreddit, talk.subreddit,
+            )  # fmt: skip
+            parent = f"t1_{own}"
+            if mark == "null":
+                talk.comments.append(own)
+        talk.left -= 1
+        if not talk.left:
+            active[slot] = active[-1]
+            active.pop()
+
+
+def compressing(path: Path, window_log: int = 31) -> IO[bytes]:
+    """A stream of unknown length, so that the frame declares the whole window."""
+    parameters = zstandard.ZstdCompressionParameters.from_level(
+        3, window_log=window_log, enable_ldm=window_log > 27, write_checksum=True
+    )
+    return zstandard.ZstdCompressor(compression_params=parameters).stream_writer(path.open("wb"))
+
+
+def write_month(folder: Path, seed: int, month: int, count: int) -> None:
+    with ExitStack() as stack:
+        streams = {
+            kind: stack.enter_context(compressing(folder / f"{prefix}_2021-{month + 1:02}.zst"))
+            for kind, prefix in (("comments", "RC"), ("submissions", "RS"))
+        }
+        for kind, _, line in lines(seed, month, count):
+            streams[kind].write(line.encode())
+
+
+def write_rules(path: Path) -> None:
+    with path.open("w") as file:
+        for number in range(SUBREDDITS):
+            name = subreddit_name(number)
+            rules = [{"short_name": rule, "description": text} for rule, text in rules_of(name)]
+            print(json.dumps({"subreddit": name, "lang": "en", "over18": False, "rules": rules}), file=file)
+
+
+def made_once(folder: Path, write: Callable[[Path], None]) -> Path:
+    if not folder.exists():
+        partial = folder.with_name(folder.name + ".partial")
+        partial.mkdir(parents=True, exist_ok=True)
+        write(partial)
+        partial.rename(folder)
+    return folder
+
+
+def monthly(root: Path, seed: int, megabytes: int, months: int = 4) -> Path:
+    def write(folder: Path) -> None:
+        count = megabytes * 10**6 // LINE_BYTES // months
+        with ProcessPoolExecutor() as pool:
+            for done in [pool.submit(write_month, folder, seed, month, count) for month in range(months)]:
+                done.result()
+
+    write_rules(made_once(root, lambda _: None) / "rules.jsonl")
+    return made_once(root / f"monthly-{seed}-{megabytes}", write)

@@ -1,0 +1,96 @@
+# The defaults: the paper's method, with models that a laptop's CPU can run.
+# A file given with --conf, and then --set, change only the keys that they name.
+
+seed: 0                       # threshold sample, splits, clusters, --limit and intervals
+
+spark:                        # cores and memory apply only to the local session that plurule starts
+  cores: null                 # null: as many as there are, at 3 GB of memory each
+  memory: 4g
+  partitions: null            # shuffle partitions; null: two for each core
+
+scan:
+  max_unreadable_share: 0.01  # of one file's lines; above it the run fails
+  max_line_mb: 64
+  group_mb: 1024              # compressed megabytes per core between commits
+
+subreddits:
+  min_rules: 2
+  allow_unknown_adult: false  # keep subreddits whose adult flag is unknown
+
+candidates:
+  before: null                # keep replies made before this date (UTC), such as 2023-03-01
+  bot_names: [bot, automod, modteam, removal, helper, reminder, converter, translator]
+
+match:
+  model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+  query_prompt: null          # null: the paper's for Qwen3-Embedding, otherwise the model's own
+  percentile: 99.2
+  ambiguous_percentile: 98
+  min_score: null             # a fixed threshold in place of percentile
+  ambiguous_score: null       # a fixed threshold in place of ambiguous_percentile
+  sample_size: 200000         # replies that the percentiles are taken from
+  batch_tokens: null          # null: 2,048 on a CPU and 32,768 on a GPU
+
+threads:
+  max_depth: 10000
+
+images:
+  enabled: true
+  folder: null                # read {subreddit}/{submission id}_*.jpg here and download nothing
+  max_mb: 50
+  max_megapixels: 100
+  per_host: 4                 # downloads at once from one host
+  timeout_seconds: 60
+  allow_private_addresses: false
+
+verify:
+  enabled: true
+  model: transformers/HuggingFaceTB/SmolLM2-1.7B-Instruct
+  min_probability: null       # keep by the probability of "states a violation", not by the top choice
+
+cluster:
+  enabled: true
+  n_neighbors: [5, 10, 15, 20, 30]
+  n_components: [5, 10, 15, 20, 25, 30]
+  min_cluster_size: [15, 20, 25, 30]
+  min_samples: [5, 10, 15, 20]
+  epochs: 1000
+  min_clusters: 5
+  max_clusters: 30
+  naming_model: transformers/HuggingFaceTB/SmolLM2-360M-Instruct
+  naming_samples: 10
+  naming_temperature: 0.6
+  naming_max_tokens: 12
+  overrides: null             # a YAML file that renames clusters
+
+instances:
+  held_out_share: 0.1         # of a large subreddit's instances, for test and again for val
+  drop_post_only_rules: false
+  drop_newer_rules: false
+
+eval:
+  protocol: two_step          # or direct: the labels' probabilities, with no free text
+  max_tokens: 2048
+  phrase: null                # such as: Let's think step by step
+  phrase_position: answer     # starts the answer; or question: ends the question
+  second_model: null          # picks the label when a model that cannot continue names none
+  exclude: []                 # flaws, as plurule audit names them, whose instances are left out
+  max_cost: null              # US dollars for one command
+  resamples: 100000
+  min_language_instances: 10
+
+engine:                       # models that plurule hosts: vllm/... and transformers/...
+  placement: auto             # executors where they have GPUs, otherwise driver
+  tensor_parallel: 1          # GPUs for each vLLM engine
+  max_context: null           # tokens; null: the model's own limit
+  batch_tokens: null          # transformers only; null: 32,768 on a CPU and 131,072 on a GPU
+  split_images: true          # false shows SmolVLM one tile per image, which is far faster
+  vllm: {}                    # more arguments for vllm.LLM
+
+openai:
+  api: auto                   # responses for OpenAI itself, chat for any other server
+  can_continue: false         # true for a server that continues a final message, as vllm serve does
+  concurrency: 32
+  retries: 8
+  timeout_seconds: 900
+  image_detail: low

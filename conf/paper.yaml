@@ -1,0 +1,24 @@
+# The paper's values, where they differ from local.yaml. These models need GPUs.
+
+candidates:
+  before: 2023-03-01
+
+match:
+  model: Qwen/Qwen3-Embedding-8B
+  # On the full archive these gave the thresholds 0.78862 and 0.74896.
+  # To use those on fewer dumps, give them as min_score and ambiguous_score.
+  percentile: 99.2
+  ambiguous_percentile: 98
+
+verify:
+  model: vllm/Qwen/Qwen3-30B-A3B-Instruct-2507
+
+cluster:
+  naming_model: vllm/Qwen/Qwen3-30B-A3B-Thinking-2507
+  naming_max_tokens: 8192
+
+eval:
+  second_model: qwen3-vl-30b-instruct
+
+engine:
+  max_context: 65536

@@ -1,0 +1,97 @@
+"""The `plurule` command."""
+
+import argparse
+import os
+import signal
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+
+from plurule_spark import __version__
+from plurule_spark.api import PluRule
+from plurule_spark.errors import plain_cause
+
+
+def run_demo(project: PluRule) -> None:
+    from plurule_spark.demo.run import demo
+
+    demo(project)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("plurule", description="Build, extend and run the PluRule benchmark.")
+    parser.add_argument("--version", action="version", version=__version__)
+    verbs = parser.add_subparsers(title="verbs", metavar="VERB", required=True)
+
+    def verb(name: str, action: Callable[..., Any], summary: str, parent: Any = verbs) -> Callable[..., Any]:
+        own = parent.add_parser(name, help=summary, description=summary)
+        common = own.add_argument_group("for every verb").add_argument
+        folder, conf = ("demo-workspace", "demo") if name == "demo" else ("workspace", None)
+        common("--workspace", default=folder, metavar="PATH_OR_URI", help="where the tables are (default: %(default)s)")
+        common("--conf", default=conf, metavar="FILE_OR_NAME", help="a settings file, or local, paper or demo")
+        common("--set", action="append", default=[], metavar="KEY=VALUE", help="change one setting; repeats")
+        own.set_defaults(action=action)
+        return own.add_argument  # type: ignore[no-any-return]
+
+    paths: dict[str, Any] = {"action": "extend", "nargs": "+", "default": [], "metavar": "PATH"}
+    as_json: dict[str, Any] = {"action": "store_true", "dest": "as_json", "help": "print JSON"}
+
+    verb("demo", run_demo, "build, evaluate and report on the bundled synthetic sample")
+
+    option = verb("build", PluRule.build, "turn Reddit dumps into a benchmark")
+    option("--dumps", **paths, help="dump files or folders; repeats (default: those of the last build)")
+    option("--rules", **paths, help="rules files or folders; repeats (default: those of the last build)")
+    option("--subreddits", action="append", default=[], metavar="A,B", help="only these subreddits")
+    option("--until", default="instances", metavar="TABLE", help="stop after this table")
+    option("--force", action="append", default=[], metavar="TABLE", help="make this table again; repeats")
+    option("--dry-run", action="store_true", help="say which stages would run, and why")
+
+    option = verb("eval", PluRule.evaluate, "put a split to a model and score it")
+    option("--model", required=True, help="baseline, a name from the settings, vllm/ID, transformers/ID or openai/ID")
+    option("--context", default="all", metavar="LEVEL", help="comment, discussion, submission, user, images or all")
+    option("--split", default="test", choices=["train", "val", "test"])
+    option("--limit", type=int, metavar="N", help="a seeded sample of N whole instances")
+    option("--dry-run", action="store_true", help="count the uncached requests and tokens, and bound the cost")
+
+    verb("rescore", PluRule.rescore, "score a run again from its stored responses")("run", metavar="RUN")
+    option = verb("compare", PluRule.compare, "the difference between two runs, with paired intervals")
+    option("first", metavar="RUN", help="a run's id, or its model's name")
+    option("second", metavar="OTHER_RUN")
+
+    verb("status", PluRule.status, "the funnel of each stage, and the runs")("--json", **as_json)
+    verb("show", PluRule.show, "an instance, or why a moderator's reply was dropped")("mod_comment_id", metavar="ID")
+    return parser
+
+
+def describe_bug(error: Exception) -> str:
+    with tempfile.NamedTemporaryFile("w", prefix="plurule-error-", suffix=".txt", delete=False) as file:
+        traceback.print_exception(error, file=file)
+    headline = (str(error).strip() or "no message").splitlines()[0][:300]
+    return f"{type(error).__name__}: {headline} (the whole trace is in {file.name}). Finished work is kept."
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = vars(make_parser().parse_args(argv))
+    action, place, conf, overrides = (options.pop(key) for key in ("action", "workspace", "conf", "set"))
+    # A scheduler's SIGTERM saves as much as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        result = action(PluRule(place, conf, overrides), **options)
+        if isinstance(result, dict):
+            result = msgspec.json.format(msgspec.json.encode(result)).decode()
+        if isinstance(result, str):
+            print(result, flush=True)
+    except KeyboardInterrupt:
+        print("Interrupted. Finished work is kept; repeat the command to resume.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception as error:
+        print(f"plurule: {plain_cause(error) or describe_bug(error)}", file=sys.stderr)
+        return 1
+    return 0

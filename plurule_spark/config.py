@@ -1,0 +1,276 @@
+"""Settings: `conf/local.yaml`, then a settings file, then `--set`. All are checked before work starts."""
+
+import datetime
+import difflib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import yaml
+from msgspec import Meta, Struct
+
+from plurule_spark import files
+from plurule_spark.errors import UserError
+
+Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+Whole = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Percentile = Annotated[float, Meta(ge=0, le=100)]
+Cosine = Annotated[float, Meta(ge=-1, le=1)]
+Amount = Annotated[float, Meta(ge=0, le=1e9)]
+Name = Annotated[str, Meta(min_length=1)]
+Choices = Annotated[list[Annotated[int, Meta(ge=2)]], Meta(min_length=1)]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
+Flaw = Literal[
+    "submission_in_train",
+    "violation_in_train",
+    "repeated_violations",
+    "conflicting_rules",
+    "compliant_through_violation",
+    "post_only_rule",
+    "rule_newer_than_comment",
+]
+
+
+class Spark(Struct):
+    cores: Count | None
+    memory: Annotated[str, Meta(pattern=r"^[1-9]\d*g$")]
+    partitions: Count | None
+
+
+class Scan(Struct):
+    max_unreadable_share: Share
+    max_line_mb: Count
+    group_mb: Amount
+
+
+class Subreddits(Struct):
+    min_rules: Count
+    allow_unknown_adult: bool
+
+
+class Candidates(Struct):
+    before: datetime.date | None
+    bot_names: list[Name]
+
+
+class Match(Struct):
+    model: Name
+    query_prompt: str | None
+    percentile: Percentile
+    ambiguous_percentile: Percentile
+    min_score: Cosine | None
+    ambiguous_score: Cosine | None
+    sample_size: Count
+    batch_tokens: Count | None
+
+
+class Threads(Struct):
+    max_depth: Count
+
+
+class Images(Struct):
+    enabled: bool
+    folder: Name | None
+    max_mb: Count
+    max_megapixels: Count
+    per_host: Count
+    timeout_seconds: Count
+    allow_private_addresses: bool
+
+
+class Verify(Struct):
+    enabled: bool
+    model: Name
+    min_probability: Share | None
+
+
+class Cluster(Struct):
+    enabled: bool
+    n_neighbors: Choices
+    n_components: Choices
+    min_cluster_size: Choices
+    min_samples: Choices
+    epochs: Count
+    min_clusters: Annotated[int, Meta(ge=2)]
+    max_clusters: Count
+    naming_model: Name
+    naming_samples: Count
+    naming_temperature: Amount
+    naming_max_tokens: Count
+    overrides: Name | None
+
+
+class Instances(Struct):
+    held_out_share: Annotated[float, Meta(gt=0, le=0.3)]
+    drop_post_only_rules: bool
+    drop_newer_rules: bool
+
+
+class Eval(Struct):
+    protocol: Literal["two_step", "direct"]
+    max_tokens: Count
+    phrase: Name | None
+    phrase_position: Literal["answer", "question"]
+    second_model: Name | None
+    exclude: list[Flaw]
+    max_cost: Amount | None
+    resamples: Annotated[int, Meta(ge=100, le=10**8)]
+    min_language_instances: Count
+
+
+class Engine(Struct):
+    placement: Literal["auto", "driver", "executors"]
+    tensor_parallel: Count
+    max_context: Count | None
+    batch_tokens: Count | None
+    split_images: bool
+    vllm: dict[str, Any]
+
+
+class OpenAI(Struct):
+    api: Literal["auto", "responses", "chat"]
+    can_continue: bool
+    concurrency: Annotated[int, Meta(ge=1, le=1024)]
+    retries: Whole
+    timeout_seconds: Count
+    image_detail: Literal["low", "high", "auto"]
+
+
+class Price(Struct, forbid_unknown_fields=True):
+    """US dollars per million tokens."""
+
+    input: Amount
+    output: Amount
+
+
+class NamedModel(Struct, forbid_unknown_fields=True):
+    id: Name
+    paper_name: str | None = None
+    reasoning_effort: Effort | None = None
+    service_tier: Literal["auto", "default", "flex", "priority"] | None = None
+    max_tokens: Count | None = None
+    price: Price | None = None
+
+
+class Settings(Struct):
+    seed: Whole
+    spark: Spark
+    scan: Scan
+    subreddits: Subreddits
+    candidates: Candidates
+    match: Match
+    threads: Threads
+    images: Images
+    verify: Verify
+    cluster: Cluster
+    instances: Instances
+    eval: Eval
+    engine: Engine
+    openai: OpenAI
+    models: dict[str, NamedModel]
+
+
+# Under these, users choose the keys.
+OPEN_SECTIONS = ("models", "engine.vllm")
+# Text, whatever it looks like: YAML would read a phrase with a colon as a mapping.
+TEXT_SETTINGS = ("eval.phrase", "match.query_prompt", "images.folder", "cluster.overrides")
+
+
+class UniqueKeyLoader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def parse_yaml(text: str, origin: str) -> Any:
+    try:
+        return yaml.load(text, UniqueKeyLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise UserError(f"{origin}, line {line}: {error.problem}. Mend the YAML; indent with spaces.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise UserError(f"{origin} is not valid YAML in UTF-8: {error}") from None
+
+
+def bundled(name: str) -> str | None:
+    """A file of `conf/`, which is inside the package in a wheel and beside it in a checkout."""
+    for folder in (resources.files("plurule_spark") / "conf", Path(__file__).parent.parent / "conf"):
+        if (folder / f"{name}.yaml").is_file():
+            return (folder / f"{name}.yaml").read_text("utf-8")
+    return None
+
+
+def flatten(tree: Any, origin: str, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    if not isinstance(tree, dict | None):
+        raise UserError(f"{origin} must hold settings as `key: value` lines.")
+    for key, value in (tree or {}).items():
+        path = f"{prefix}{key}"
+        if isinstance(value, dict) and path not in OPEN_SECTIONS:
+            yield from flatten(value, origin, f"{path}.")
+        else:
+            yield path, value
+
+
+def assign(tree: dict[str, Any], key: str, value: Any, origin: str) -> None:
+    known = [path for path, _ in flatten(tree, origin)]
+    section = next((name for name in OPEN_SECTIONS if f"{key}.".startswith(f"{name}.")), None)
+    if value is None and (key == section or isinstance(tree.get(key), dict)):
+        return  # a section whose lines are all commented out
+    if key not in known and section is None:
+        nearest = difflib.get_close_matches(key, known, 1, cutoff=0)[0]
+        raise UserError(f"Unknown setting {key} in {origin}. Did you mean {nearest}?")
+    *parents, last = key.split(".")
+    if section == "models":
+        # A model's name can hold dots.
+        name = max((name for name in tree["models"] if key.startswith(f"models.{name}.")), key=len, default="")
+        if name:
+            *parents, last = ["models", name, *key.removeprefix(f"models.{name}.").split(".")]
+    for parent in parents:
+        tree = tree.setdefault(parent, {})
+        if not isinstance(tree, dict):
+            raise UserError(f"Setting {key} in {origin}: {parent} has no parts.")
+    tree[last] = tree[last] | value if key == section and isinstance(value, dict) else value
+
+
+def parse_assignment(assignment: str) -> tuple[str, Any]:
+    key, equals, text = assignment.partition("=")
+    if not equals:
+        raise UserError(f"--set takes key=value, not {assignment}.")
+    key = key.strip()
+    if key in TEXT_SETTINGS and text not in ("", "null"):
+        return key, text
+    return key, parse_yaml(text, f"--set {key}")
+
+
+def load(conf: str | None = None, overrides: Sequence[str] | Mapping[str, Any] = ()) -> Settings:
+    tree = yaml.safe_load(f"{bundled('local')}\n{bundled('models')}")
+    changes = []
+    if conf:
+        text = None if os.path.isfile(conf) or "/" in conf else bundled(conf.removesuffix(".yaml"))
+        if text is None and not files.exists(conf):
+            raise UserError(f"No settings file {conf}. Give a path, or one of: local, paper, demo.")
+        changes += [(*pair, conf) for pair in flatten(parse_yaml(text or files.read_text(conf), conf), conf)]
+    pairs = overrides.items() if isinstance(overrides, Mapping) else map(parse_assignment, overrides)
+    changes += [(key, value, "--set") for key, value in pairs]
+    for key, value, origin in changes:
+        assign(tree, key, value, origin)
+    try:
+        # Not strict, because YAML reads 1e-3 as text.
+        settings = msgspec.convert(tree, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, path = str(error).partition(" - at `$.")
+        key = path.rstrip("`")
+        origin = next((origin for name, _, origin in reversed(changes) if key.startswith(name)), conf)
+        hint = " Write a date as 2023-03-01." if key == "candidates.before" else ""
+        raise UserError(f"Setting {key} in {origin} is wrong: {problem}.{hint}") from None
+    if settings.cluster.min_clusters > settings.cluster.max_clusters:
+        raise UserError("Setting cluster.min_clusters must not be above cluster.max_clusters.")
+    return settings

@@ -1,0 +1,1 @@
+"""A small synthetic archive that exercises every stage."""

@@ -1,0 +1,62 @@
+"""Which files are dumps, and what their names say about them."""
+
+import hashlib
+import re
+from collections.abc import Collection, Sequence
+from typing import Literal, NamedTuple
+
+from plurule_spark import files
+from plurule_spark.errors import UserError
+
+Kind = Literal["comments", "submissions"]
+
+ENDING = r"(?:(?:\.(?:jsonl?|ndjson))?\.(?:zst|bz2|xz|gz)|\.(?:jsonl?|ndjson))"
+MONTHLY = re.compile(rf"R(?P<kind>[CS])_(?:v2_)?(?P<month>\d{{4}}-(?:0[1-9]|1[0-2]))(?:[-_ ][^.]*)?{ENDING}?", re.I)
+# A browser saves a second download as `name (1).jsonl`.
+BY_SUBREDDIT = re.compile(rf"(?:(?P<name>.+)_)?(?P<kind>comments|submissions|posts)(?: ?\(\d+\))?{ENDING}?", re.I)
+NAMING = "Name dumps like RC_2021-03.zst, RS_2021-03.zst, NAME_comments.zst or NAME_submissions.jsonl."
+
+
+class Dump(NamedTuple):
+    file: files.File
+    kind: Kind
+    month: str | None = None
+    subreddit: str | None = None
+
+    @property
+    def source(self) -> int:
+        """Marks this file's rows in a table. Another size or time of change makes it another file."""
+        digest = hashlib.sha256(repr(tuple(self.file)).encode()).digest()
+        return int.from_bytes(digest[:8]) >> 1
+
+    def can_hold(self, subreddits: Collection[str]) -> bool:
+        name = self.subreddit
+        # The download tool writes r_NAME, and a subreddit's own name can start with r_ too.
+        return name is None or name in subreddits or name.removeprefix("r_") in subreddits
+
+
+def recognise(file: files.File) -> Dump | None:
+    if named := MONTHLY.fullmatch(file.name):
+        return Dump(file, "comments" if named["kind"].upper() == "C" else "submissions", month=named["month"])
+    if named := BY_SUBREDDIT.fullmatch(file.name):
+        kind: Kind = "comments" if named["kind"].lower() == "comments" else "submissions"
+        return Dump(file, kind, subreddit=named["name"] and named["name"].lower())
+    return None
+
+
+def find_dumps(places: Sequence[str]) -> tuple[list[Dump], list[files.File]]:
+    """The dumps at these places, and the data files there whose names are not a dump's."""
+    given = set(map(files.absolute, places))
+    dumps, passed_over = [], []
+    for file in files.list_files(places):
+        if file.name.endswith(".zst_blocks"):
+            raise UserError(f"{file.uri} is a .zst_blocks container, which is not read. Use the .zst release.")
+        if dump := recognise(file):
+            dumps.append(dump)
+        elif file.uri in given:
+            raise UserError(f"Cannot tell whether {file.uri} holds comments or submissions. {NAMING}")
+        elif re.search(rf"{ENDING}$|^R[CS]_|_(comments|submissions|posts)\.", file.name, re.I):
+            passed_over.append(file)
+    if not dumps:
+        raise UserError(f"No dump found in {', '.join(places)}. {NAMING}")
+    return dumps, passed_over

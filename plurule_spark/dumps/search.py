@@ -1,0 +1,76 @@
+"""Finding the lines of a block that may be wanted, without parsing any. A find is only a hint."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from stringzilla import Str
+
+Keys = NDArray[np.uint64]
+
+BEFORE_VALUE = np.zeros(256, np.int64)
+BEFORE_VALUE[list(b' \t:"')] = 1
+SUBMISSION_PREFIX = int.from_bytes(b"t3_", "little")
+ONES, HIGH_BITS, QUOTES = (np.uint64(0x0101010101010101 * byte) for byte in (1, 0x80, ord('"')))
+SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+
+
+def ends_of(needle: bytes, text: Str) -> NDArray[np.int64]:
+    """The offset after each occurrence. No Python code runs per occurrence."""
+    gaps = np.fromiter(map(len, text.split_iter(needle)), np.int64)
+    return np.cumsum(gaps[:-1] + len(needle))
+
+
+def keys_of(ids: Iterable[str]) -> Keys:
+    """Ids as sorted, distinct numbers: the first eight bytes of each."""
+    return np.unique(np.fromiter((name.encode() for name in ids), "S8").view("<u8"))
+
+
+class IdSearch:
+    """Finds the lines on which a field holds one of millions of ids."""
+
+    def __init__(self, field: str, keys: Keys) -> None:
+        self.field, self.keys = field, keys
+        self.needle = f'"{field}"'.encode()
+        self.slot_bits = min(26, max(12, len(keys).bit_length() + 5))
+
+    def slots(self, keys: Keys) -> NDArray[np.int64]:
+        return ((keys * SCRAMBLE) >> np.uint64(64 - self.slot_bits)).view(np.int64)
+
+    @cached_property
+    def occupied(self) -> NDArray[np.bool_]:
+        """Rules out most ids in one memory access, where a binary search takes twenty."""
+        table = np.zeros(1 << self.slot_bits, bool)
+        table[self.slots(self.keys)] = True
+        return table
+
+    def holds(self, keys: Keys) -> NDArray[np.bool_]:
+        found = self.occupied[self.slots(keys)]
+        likely = keys[found]
+        found[found] = self.keys.take(np.searchsorted(self.keys, likely), mode="clip") == likely
+        return found
+
+    def __contains__(self, name: str) -> bool:
+        key = np.uint64(int.from_bytes(name.encode()[:8], "little"))
+        place = self.keys.searchsorted(key)
+        return bool(place < len(self.keys) and self.keys[place] == key)
+
+    def find(self, buffer: bytearray, text: Str) -> tuple[list[int], int]:
+        """An offset inside each line that may be wanted, and how often the field was seen at all."""
+        starts = ends_of(self.needle, text)
+        octets = np.frombuffer(buffer, np.uint8)
+        for _ in range(8):
+            steps = BEFORE_VALUE[octets[starts]]
+            if not steps.any():
+                break
+            starts += steps
+        words = np.ndarray(len(buffer) - 7, "<u8", buffer, strides=(1,))
+        starts += 3 * ((words[starts] & np.uint64(0xFFFFFF)) == SUBMISSION_PREFIX)
+        values = words[starts]
+        # Keep the bytes before the closing quote: it is the lowest zero byte of `unquoted`.
+        unquoted = values ^ QUOTES
+        zeros = (unquoted - ONES) & ~unquoted & HIGH_BITS
+        values &= ((zeros & -zeros) >> np.uint64(7)) - np.uint64(1)
+        # A value behind very wide spacing was not reached, and does not count as seen.
+        return starts[self.holds(values)].tolist(), 0 if steps.any() else len(starts)

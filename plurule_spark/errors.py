@@ -1,0 +1,30 @@
+"""Failures that the user can mend, told in a line or two."""
+
+import re
+
+
+class UserError(Exception):
+    """The message names the file or setting, and the cure."""
+
+    def __init__(self, message: str) -> None:
+        # One line, so that it can be found again in the trace that Spark wraps around it.
+        super().__init__(" ".join(message.split()))
+
+
+def plain_cause(error: BaseException) -> str | None:
+    """The short cause of an error, which may have come through a Spark task. None for a bug."""
+    if isinstance(error, UserError):
+        return str(error)
+    text = str(error)
+    if found := re.search(r"plurule_spark\.errors\.UserError: (.+)", text):
+        return found[1]
+    if "No space left on device" in text or "Disk quota exceeded" in text:
+        return (
+            "The disk is full. Free some space under the workspace and Spark's temporary folder, "
+            "then repeat the command: finished work is kept."
+        )
+    if "java.lang.OutOfMemoryError" in text:
+        return "Spark ran out of memory. Raise spark.memory (on a cluster, the executors' memory) and repeat."
+    if isinstance(error, OSError):
+        return text
+    return None

@@ -1,0 +1,1 @@
+"""Putting the benchmark to a model and scoring its answers."""

@@ -1,0 +1,128 @@
+"""The rows of `runs`, `predictions` and `metrics`, and a run's headline."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from plurule_spark.errors import UserError
+from plurule_spark.instance import Side
+from plurule_spark.workspace import Workspace
+
+# Each of these counts as a wrong answer.
+FAILURES = ("unparsed", "cut_off", "refused", "too_long", "bad_image", "unanswered")
+
+
+class Prediction(Struct):
+    run_id: str
+    mod_comment_id: str
+    side: Side
+    context: str
+    answer: str
+    label: str | None = None
+    is_correct: bool = False
+    outcome: str = "unanswered"  # answered, or one of FAILURES
+    label_source: str | None = None  # constrained, explicit, second_call or baseline
+    finish_reason: str | None = None  # of the free text
+    probabilities: list[float] | None = None
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    images_wanted: int = 0
+    images_shown: int = 0
+    response_key: str | None = None
+    second_response_key: str | None = None
+
+
+class Run(Struct):
+    run_id: str
+    model: str
+    paper_name: str | None
+    revisions: list[str]
+    split: str
+    contexts: list[str]
+    protocol: str
+    phrase: str | None
+    instances: int
+    split_instances: int
+    lacking_text: int
+    excluded: int
+    excluded_flaws: list[str]
+    limit: int | None  # set only where it left instances out
+    unanswered: int
+    is_complete: bool
+    settings: str  # JSON
+    instances_version: str
+    package_version: str
+    finished_utc: int
+
+    @property
+    def title(self) -> str:
+        variant = ["direct"] * (self.protocol == "direct") + [f'"{self.phrase}"'] * bool(self.phrase)
+        return f"{self.model} ({', '.join(variant)})" if variant else self.model
+
+    def is_current(self, workspace: Workspace) -> bool:
+        versions = workspace.manifest.stages["instances"].notes["versions"]
+        return bool(versions.get(self.split) == self.instances_version)
+
+    def caveats(self, workspace: Workspace) -> list[str]:
+        """What must be said wherever its scores are shown."""
+        remarks = {
+            f"INCOMPLETE: {self.unanswered:,} unanswered, counted as wrong": not self.is_complete,
+            f"SAMPLE of {self.limit} instances": self.limit is not None,
+            f"{self.lacking_text:,} instances lack text": self.lacking_text > 0,
+            f"{self.excluded:,} left out for {', '.join(self.excluded_flaws)}": bool(self.excluded_flaws),
+            "OUTDATED: the instances have changed since": not self.is_current(workspace),
+        }
+        return [remark for remark, holds in remarks.items() if holds]
+
+    @property
+    def coverage(self) -> str:
+        # Rounded down, so that a nearly whole split never reads as 100%.
+        share = 1000 * self.instances // self.split_instances / 10
+        return f"{self.instances:,} of {self.split_instances:,} {self.split} instances ({share:g}%)"
+
+
+class Metric(Struct):
+    run_id: str
+    context: str
+    breakdown: str  # all, subreddit_cluster, rule_cluster, language or universality
+    group: str
+    metric: str
+    value: float | None  # scores and shares are in percent
+    low: float | None
+    high: float | None
+    instances: int
+    coverage: float = 1.0  # the share of the split that the run scored
+    is_complete: bool = True
+
+
+def read_metrics(workspace: Workspace, **equal: Any) -> list[Metric]:
+    return workspace.rows("metrics", Metric, **equal)
+
+
+def find_run(workspace: Workspace, name: str) -> Run:
+    """By the start of its id, or by its model's name where that has one run."""
+    runs = workspace.rows("runs", Run)
+    found = [run for run in runs if run.model == name] or [run for run in runs if run.run_id.startswith(name)]
+    if len(found) != 1:
+        choices = ", ".join(f"{run.run_id} ({run.title}, {run.split})" for run in found or runs) or "none yet"
+        raise UserError(f"{name} names {len(found)} runs. Give one run's id: {choices}.")
+    return found[0]
+
+
+def interval(metric: Metric, sign: str = "") -> str:
+    return f"{metric.value:{sign}.1f} [{metric.low:{sign}.1f}, {metric.high:{sign}.1f}]"
+
+
+def headline_lines(workspace: Workspace, run: Run, metrics: list[Metric]) -> list[str]:
+    own = {(row.context, row.metric): row for row in metrics if row.run_id == run.run_id and row.breakdown == "all"}
+    lines = [f"Run {run.run_id}: {run.title} on {run.coverage}", *(f"  {remark}" for remark in run.caveats(workspace))]
+    scores = {"accuracy": "accuracy", "violating_recall": "violating recall", "compliant_recall": "compliant recall"}
+    scores |= {"weighted_accuracy": "2:1 weighted"}
+    lines.append(f"  {'context':<12}" + "".join(f"{title:<22}" for title in scores.values()).rstrip())
+    for context in run.contexts:
+        cells = "".join(f"{interval(own[context, name]):<22}" for name in scores)
+        remarks = [f"{name} {own[context, name].value:.3g}%" for name in (*FAILURES, "text_cut") if own[context, name].value]
+        if wanted := own[context, "images_wanted"].value:
+            remarks.append(f"{own[context, 'images_shown'].value:.0f} of {wanted:.0f} images shown")
+        lines.append(f"  {context:<12}{cells}{', '.join(remarks)}".rstrip())
+    return lines

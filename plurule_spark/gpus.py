@@ -1,0 +1,60 @@
+"""Placing model work: one task for each GPU, and no GPU for any other stage."""
+
+import shutil
+from collections.abc import Callable
+from typing import Any
+
+from pyspark import TaskContext
+from pyspark.resource import ResourceProfileBuilder, TaskResourceRequests
+from pyspark.sql import DataFrame
+
+from plurule_spark.errors import UserError
+from plurule_spark.job import Job
+
+
+def gpus_per_executor(job: Job) -> int:
+    context = job.spark.sparkContext
+    if context.master.startswith("local"):
+        return 0
+    return int(context.getConf().get("spark.executor.resource.gpu.amount", "0"))
+
+
+def local_gpus(job: Job) -> int:
+    if not job.spark.sparkContext.master.startswith("local") or not shutil.which("nvidia-smi"):
+        return 0
+    import torch
+
+    return int(torch.cuda.device_count())
+
+
+def model_slots(job: Job, gpus_per_task: int = 1) -> int:
+    """How many copies of a model can run at once."""
+    if per_executor := gpus_per_executor(job):
+        if gpus_per_task > per_executor:
+            raise UserError(f"engine.tensor_parallel is {gpus_per_task}, but an executor has {per_executor} GPU(s).")
+        context = job.spark.sparkContext
+        executors = len(context._jsc.sc().statusTracker().getExecutorInfos()) - 1  # the driver is one
+        return max(1, executors) * (per_executor // gpus_per_task)
+    if gpus := local_gpus(job):
+        return max(1, min(job.slots, gpus // gpus_per_task))
+    return job.slots
+
+
+def map_on_gpus(
+    job: Job, frame: DataFrame, work: Callable[[Any, list[str]], Any], schema: str, gpus_per_task: int = 1
+) -> DataFrame:
+    """A pandas UDF. `work` gets the batches and the addresses of its task's GPUs, if it has any."""
+    unscheduled = local_gpus(job)  # local mode cannot schedule GPUs, so tasks take them in order
+
+    def with_gpus(batches: Any) -> Any:
+        task = TaskContext.get()
+        assert task
+        first = task.partitionId() * gpus_per_task
+        own = [str((first + number) % unscheduled) for number in range(min(unscheduled, gpus_per_task))]
+        given = task.resources().get("gpu")
+        return work(batches, list(given.addresses) if given else own)
+
+    if not gpus_per_executor(job):
+        return frame.mapInPandas(with_gpus, schema)
+    profile = ResourceProfileBuilder().require(TaskResourceRequests().cpus(1).resource("gpu", gpus_per_task)).build
+    return frame.mapInPandas(with_gpus, schema, profile=profile)

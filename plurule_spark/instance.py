@@ -1,0 +1,122 @@
+"""One row of `instances`, which looks the same whether it was built or imported."""
+
+import hashlib
+import random
+from collections import defaultdict
+from collections.abc import Iterable
+from string import ascii_lowercase
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from plurule_spark.dumps.records import Comment, Submission
+from plurule_spark.models.request import Picture
+from plurule_spark.reddit.rules import Rule
+from plurule_spark.workspace import digest
+
+Side = Literal["violating", "compliant"]
+SIDES: tuple[Side, Side] = ("violating", "compliant")
+SPLITS = ("train", "val", "test")
+NO_RULE = "No rules broken"
+OTHER = "Other"
+# Every comment of the release is older than this: 2023-03-01 UTC.
+RELEASE_CUT_OFF = 1_677_628_800
+
+
+class Instance(Struct, kw_only=True):
+    mod_comment_id: str
+    split: str | None = None
+    subreddit: str
+    subreddit_title: str
+    subreddit_description: str
+    language: str | None
+    rules: list[Rule]
+    rule: str
+    rule_index: int
+    rule_score: float | None
+    submission_id: str
+    violating_thread_ids: list[str]
+    compliant_thread_ids: list[str]
+    common_ancestors: int
+    violating_options: list[str]
+    compliant_options: list[str]
+    violating_answer: str
+    compliant_answer: str
+    # Until a release is hydrated, these hold only the records found so far.
+    mod_comment: Comment | None = None
+    submission: Submission | None = None
+    violating_thread: list[Comment] = []
+    compliant_thread: list[Comment] = []
+    has_text: bool = False
+    num_images: int = 0
+    images: list[Picture] = []
+    violation_utc: int | None = None
+    post_only_rule: bool = False
+    rule_newer_than_comment: bool = False
+    subreddit_cluster_id: int = -1
+    subreddit_cluster: str = OTHER
+    subreddit_cluster_probability: float = 0.0
+    rule_cluster_id: int = -1
+    rule_cluster: str = OTHER
+    rule_cluster_probability: float = 0.0
+    release_extras: str | None = None  # JSON: what else an imported file said, for export
+    drop_reason: str | None = None
+
+    def thread(self, side: Side) -> list[Comment]:
+        return self.violating_thread if side == "violating" else self.compliant_thread
+
+    def thread_ids(self, side: Side) -> list[str]:
+        return self.violating_thread_ids if side == "violating" else self.compliant_thread_ids
+
+    def options(self, side: Side) -> dict[str, str]:
+        names = self.violating_options if side == "violating" else self.compliant_options
+        return {label(position): name for position, name in enumerate(names)}
+
+    def answer(self, side: Side) -> str:
+        return self.violating_answer if side == "violating" else self.compliant_answer
+
+    def fill(self, comments: dict[str, Comment], submissions: dict[str, Submission]) -> None:
+        """Takes its text from these records, and sets what follows from the text."""
+        self.mod_comment = comments.get(self.mod_comment_id)
+        self.submission = submissions.get(self.submission_id)
+        self.violating_thread, self.compliant_thread = (
+            [comments[name] for name in self.thread_ids(side) if name in comments] for side in SIDES
+        )
+        records = [self.submission, *map(comments.get, self.violating_thread_ids + self.compliant_thread_ids)]
+        self.has_text = all(record and not record.is_gone for record in records)
+        rule, target = self.rules[self.rule_index - 1], comments.get(self.violating_thread_ids[-1])
+        self.violation_utc = target.created_utc if target else None
+        self.post_only_rule = rule.kind == "link"
+        self.rule_newer_than_comment = (rule.created_utc or 0) >= (target.created_utc + 1 if target else RELEASE_CUT_OFF)
+
+
+def label(position: int) -> str:
+    """(a) to (z), then (aa) and onward."""
+    letters = ""
+    position += 1
+    while position:
+        position, last = divmod(position - 1, 26)
+        letters = ascii_lowercase[last] + letters
+    return f"({letters})"
+
+
+def shuffled_options(rule_names: list[str], mod_comment_id: str, side: Side) -> list[str]:
+    """In the order that the release has for the same reply."""
+    options = [*filter(None, rule_names), NO_RULE]
+    seed = int(mod_comment_id, 36) + int.from_bytes(hashlib.sha256(f"{mod_comment_id}_{side}".encode()).digest())
+    random.Random(seed).shuffle(options)
+    return options
+
+
+def split_notes(instances: Iterable[Instance]) -> dict[str, Any]:
+    """Each split's size, and a version that changes with anything that a model is shown or scored on."""
+    content = defaultdict(list)
+    for row in instances:
+        if row.split:
+            threads = [(row.thread_ids(side), row.thread(side), row.options(side), row.answer(side)) for side in SIDES]
+            community = [row.subreddit, row.subreddit_title, row.subreddit_description, row.rules]
+            content[row.split].append(digest([row.mod_comment_id, community, row.submission, row.images, threads]))
+    return {
+        "splits": {split: len(digests) for split, digests in content.items()},
+        "versions": {split: digest(sorted(digests))[:16] for split, digests in content.items()},
+    }

@@ -1,0 +1,92 @@
+"""One writer per workspace, on a disk or an object store.
+
+A writer takes the lease by creating the next numbered file, which only one can do, and
+rewrites it while it lives. A lease whose holder has died is taken over.
+"""
+
+import os
+import socket
+import threading
+import time
+from contextlib import suppress
+
+import msgspec
+import psutil
+
+from plurule_spark import files
+from plurule_spark.errors import UserError
+
+RENEW_SECONDS = 15
+EXPIRY_SECONDS = 120
+
+
+class Holder(msgspec.Struct):
+    host: str
+    pid: int
+    renewed: float
+
+    def is_alive(self) -> bool:
+        if time.time() - self.renewed > EXPIRY_SECONDS:
+            return False
+        try:
+            return self.host != socket.gethostname() or psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+
+class Lease:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.name = ""
+        self.released = threading.Event()
+        self.renewer = threading.Thread(target=self.keep_renewing, daemon=True)
+
+    def __enter__(self) -> "Lease":
+        earlier = files.names_in(self.folder)
+        if earlier and (holder := self.holder(earlier[-1])) and holder.is_alive():
+            raise self.busy(f" (process {holder.pid} on {holder.host})")
+        self.name = f"{int(earlier[-1]) + 1 if earlier else 1:012}"
+        try:
+            files.create(f"{self.folder}/{self.name}", self.claim(time.time()))
+        except FileExistsError:
+            raise self.busy("") from None
+        self.check()
+        for name in earlier:
+            files.remove(f"{self.folder}/{name}")
+        self.renewer.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.released.set()
+        self.renewer.join()
+        with suppress(OSError):  # on a full disk the lease ends with this process
+            files.write_bytes(f"{self.folder}/{self.name}", self.claim(0))
+
+    def holder(self, name: str) -> Holder | None:
+        for _ in range(2):
+            try:
+                return msgspec.json.decode(files.read_bytes(f"{self.folder}/{name}"), type=Holder)
+            except (msgspec.DecodeError, FileNotFoundError):
+                time.sleep(0.5)  # it is being created, or its creator died doing so
+        return None
+
+    def check(self) -> None:
+        """Called before each commit: a writer that slept past its lease must not write."""
+        if files.names_in(self.folder)[-1:] != [self.name]:
+            raise self.busy("")
+
+    def keep_renewing(self) -> None:
+        while not self.released.wait(RENEW_SECONDS):
+            with suppress(OSError):
+                files.write_bytes(f"{self.folder}/{self.name}", self.claim(time.time()))
+
+    @staticmethod
+    def claim(renewed: float) -> bytes:
+        return msgspec.json.encode(Holder(socket.gethostname(), os.getpid(), renewed))
+
+    @staticmethod
+    def busy(who: str) -> UserError:
+        return UserError(
+            f"Another command{who} is writing to this workspace. Wait for it to end. "
+            f"If it has died, the workspace is free within {EXPIRY_SECONDS // 60} minutes."
+        )

@@ -1,0 +1,1 @@
+"""The embedder, the language model back ends and their cache. No Spark in here."""

@@ -1,0 +1,84 @@
+"""From a model's name to everything that decides its answers."""
+
+import difflib
+import json
+import os
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from plurule_spark.config import Engine, NamedModel, OpenAI, Settings
+from plurule_spark.errors import UserError
+from plurule_spark.models.weights import config_file, folder_revision, revision_of
+from plurule_spark.workspace import digest
+
+BACKENDS = ("vllm", "transformers", "openai")
+OPENAI_HOST = "api.openai.com"
+
+
+class Model(Struct):
+    name: str
+    backend: str
+    id: str
+    entry: NamedModel
+    engine: Engine
+    openai: OpenAI
+    revision: str | None = None
+    endpoint: str | None = None
+    api: str | None = None
+    takes_images: bool = True
+
+    @property
+    def is_hosted(self) -> bool:
+        return self.backend != "openai"
+
+    @property
+    def can_continue(self) -> bool:
+        return self.is_hosted or (self.openai.can_continue and self.api == "chat")
+
+    @property
+    def key(self) -> str:
+        """Two models that could answer differently never have the same key."""
+        if self.is_hosted:
+            how = [self.engine.max_context, self.engine.split_images, self.backend == "vllm" and self.engine.vllm]
+        else:
+            how = [self.endpoint, self.api, self.entry.reasoning_effort, self.openai.image_detail, self.can_continue]
+        return digest([self.backend, self.id, self.revision, *how])[:32]
+
+
+def look_up(name: str, settings: Settings) -> Model:
+    """Needs no network, so a hub's revision is left out."""
+    entry = settings.models.get(name, NamedModel(name))
+    backend, _, model_id = entry.id.partition("/")
+    if backend not in BACKENDS or not model_id:
+        nearest = difflib.get_close_matches(name, [*settings.models, "baseline"], 1)
+        hint = f" Did you mean {nearest[0]}?" if nearest else ""
+        raise UserError(
+            f"Unknown model {entry.id}.{hint} Give vllm/ID, transformers/ID, openai/ID, "
+            f"or one of: {', '.join(settings.models)}."
+        )
+    model = Model(name, backend, model_id, entry, settings.engine, settings.openai)
+    if model.is_hosted:
+        model.revision = folder_revision(model_id)
+        return model
+    url = urlsplit(os.environ.get("OPENAI_BASE_URL") or f"https://{OPENAI_HOST}/v1")
+    if url.scheme not in ("http", "https") or not url.hostname:
+        raise UserError("OPENAI_BASE_URL must be an address such as http://127.0.0.1:8000/v1.")
+    # Without a password or a query, either of which can be a key.
+    model.endpoint = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}"
+    default_api = "responses" if url.hostname == OPENAI_HOST else "chat"
+    model.api = default_api if settings.openai.api == "auto" else settings.openai.api
+    return model
+
+
+def describe(name: str, settings: Settings) -> str:
+    """For a stage's fingerprint."""
+    return look_up(name, settings).key
+
+
+def resolve(name: str, settings: Settings) -> Model:
+    model = look_up(name, settings)
+    if model.is_hosted:
+        model.revision = revision_of(model.id)
+        model.takes_images = "vision_config" in json.loads(config_file(model.id).read_bytes())
+    return model

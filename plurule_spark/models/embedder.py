@@ -1,0 +1,61 @@
+"""Texts to unit vectors with sentence-transformers, in batches of like length."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plurule_spark.config import Match
+from plurule_spark.models.weights import hub_revision, loading, prepare_torch
+
+PAPER_PROMPT = "Instruct: Which rule is this moderator's comment referring to?\nQuery: "
+MAX_TOKENS = 8192  # Reddit's longest comments have 10,000 characters
+
+
+def query_prompt(settings: Match) -> str | None:
+    if settings.query_prompt is None and "qwen3-embedding" in settings.model.lower():
+        return PAPER_PROMPT
+    return settings.query_prompt
+
+
+def batches_by_length(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
+    """Positions, longest first, as many at a time as fit the budget once padded."""
+    order = sorted(range(len(lengths)), key=lambda position: -lengths[position])
+    start = 0
+    while start < len(order):
+        size = max(1, budget // max(1, lengths[order[start]]))
+        yield order[start : start + size]
+        start += size
+
+
+class Embedder:
+    def __init__(self, settings: Match, revision: str | None, gpus: Sequence[str] = (), threads: int | None = None):
+        device, dtype = prepare_torch(gpus, threads)
+        from sentence_transformers import SentenceTransformer
+
+        with loading(settings.model):
+            self.model = SentenceTransformer(
+                settings.model, device=device, revision=hub_revision(revision), model_kwargs={"dtype": dtype}
+            )
+        self.model.max_seq_length = min(self.model.max_seq_length or MAX_TOKENS, MAX_TOKENS)
+        self.prompt = query_prompt(settings)
+        self.budget = settings.batch_tokens or (2048 if device == "cpu" else 32_768)
+
+    def embed(
+        self, texts: Sequence[str], are_queries: bool, on_done: Callable[[int], object] = lambda _: None
+    ) -> tuple[NDArray[np.float32], list[int]]:
+        """The vectors, and the number of tokens in each text."""
+        encode = self.model.encode_query if are_queries else self.model.encode_document
+        prompt = self.prompt if are_queries else None
+        prompted = [(prompt or "") + text for text in texts]
+        tokens = self.model.tokenizer(prompted, truncation=True, max_length=self.model.max_seq_length)["input_ids"]
+        lengths = list(map(len, tokens))
+        order, parts = [], []
+        for batch in batches_by_length(lengths, self.budget):
+            chosen = [texts[position] for position in batch]
+            parts.append(encode(chosen, prompt=prompt, batch_size=len(batch), show_progress_bar=False))
+            order += batch
+            on_done(len(batch))
+        # Normalised here in float32: bfloat16 would put a cosine off by up to 0.004.
+        vectors = np.concatenate(parts).astype(np.float32)[np.argsort(order)]
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12), lengths

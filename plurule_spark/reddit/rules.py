@@ -1,0 +1,180 @@
+"""Subreddits and their rules, from every kind of file that holds them."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from plurule_spark import files
+from plurule_spark.dumps.decode import blocks
+from plurule_spark.dumps.find import ENDING, recognise
+from plurule_spark.dumps.records import UNREADABLE, Parser, whole
+from plurule_spark.errors import UserError
+from plurule_spark.reddit.text import clean, rule_text
+
+MAX_DOCUMENT_BYTES = 1 << 30  # a hydrated release is one line of a few hundred megabytes
+
+
+class Rule(Struct):
+    """The fields have the names that the release gives them."""
+
+    rule_index: int
+    kind: str | None
+    short_name: str
+    description: str | None
+    violation_reason: str | None
+    created_utc: int | None
+    short_name_clean: str
+    description_clean: str
+    violation_reason_clean: str
+    rule_comprehensive: str
+
+
+class Subreddit(Struct):
+    subreddit: str
+    title: str = ""
+    description: str = ""
+    language: str | None = None
+    over18: bool | None = None
+    rules: list[Rule] | None = None
+    drop_reason: str | None = None
+
+
+class RuleEntry(Struct):
+    short_name: str
+    description: str | None = None
+    violation_reason: str | None = None
+    kind: str | None = None
+    priority: int | None = None
+    created_utc: float | None = None
+
+
+class Entry(Struct):
+    """One line or document of any of the sources. Each fills some of the fields."""
+
+    subreddit: str | None = None
+    display_name: str | None = None
+    title: str | None = None
+    public_description: str | msgspec.UnsetType | None = msgspec.UNSET
+    description: str | None = None  # the sidebar on Reddit, but the public description in a release
+    lang: str | None = None
+    language: str | None = None
+    over18: bool | None = None
+    over_18: bool | None = None
+    retrieved_on: float | None = None
+    rules: list[RuleEntry] | None = None
+    reason: str | None = None  # why the API refused
+    error: int | None = None
+    data: "Entry | None" = None
+    subreddits: "list[Entry] | None" = None
+
+
+parse_entry, parse_entries = Parser(Entry), Parser(list[Entry])
+
+
+def subreddit_name(text: str) -> str:
+    return re.sub(r"^/?r/", "", text.strip().lower()).rstrip("/")
+
+
+def numbered(entries: list[RuleEntry]) -> list[Rule]:
+    if all(entry.priority is not None for entry in entries):
+        entries = sorted(entries, key=lambda entry: entry.priority or 0)
+    rules = []
+    for index, entry in enumerate(entries, 1):
+        raw = (entry.short_name, entry.description, entry.violation_reason)
+        name, description, reason = map(clean, raw)
+        created = None if entry.created_utc is None else whole(entry.created_utc)
+        text = rule_text(name, description, reason)
+        rules.append(Rule(index, entry.kind, *raw, created, name, description, reason, text))
+    return rules
+
+
+def find_rule_files(places: Sequence[str]) -> list[files.File]:
+    given = set(map(files.absolute, places))
+    found = [
+        file
+        for file in files.list_files(places)
+        if file.uri in given or (re.search(f"{ENDING}$", file.name) and not recognise(file))
+    ]
+    if not found:
+        raise UserError(f"No rules file found in {', '.join(places)}. Give --rules a .json, .jsonl or .zst file.")
+    return found
+
+
+def entries_of(file: files.File, on_read: Callable[[int], object]) -> Iterator[tuple[int, Entry]]:
+    """With line numbers. A file is JSON lines if its first line is a whole object, and else one document."""
+    lines = (
+        line
+        for buffer, length, _ in blocks(file, MAX_DOCUMENT_BYTES, on_read)
+        for line in buffer[: length - 1].split(b"\n")
+    )
+    number, is_first = 0, True
+    try:
+        for number, line in enumerate(lines, 1):
+            if not (text := line.removeprefix(b"\xef\xbb\xbf").strip()):
+                continue
+            if is_first and not (text.startswith(b"{") and text.endswith(b"}")):
+                document = b"\n".join([b"\n" * (number - 1) + text, *lines])
+                listed = parse_entries(document) if text.startswith(b"[") else [parse_entry(document)]
+                yield from ((number, entry) for entry in listed)
+                return
+            is_first = False
+            yield number, parse_entry(text)
+    except UNREADABLE as error:
+        raise UserError(
+            f"{file.uri}, from line {number}: {str(error)[:200]}. A rules file is UTF-8 JSON, "
+            "with one subreddit on each line or one document in all."
+        ) from None
+
+
+def named_entries(file: files.File, on_read: Callable[[int], object]) -> Iterator[tuple[str, Entry]]:
+    folder = file.uri.split("/")[-2] if file.name in ("about.json", "rules.json") else None
+    for number, outer in entries_of(file, on_read):
+        for entry in [outer.data or outer] if outer.subreddits is None else outer.subreddits:
+            if outer.subreddits is not None and entry.over18 is None:
+                entry.over18 = False  # a release holds no adult subreddit
+            if not (name := entry.subreddit or entry.display_name or folder):
+                raise UserError(f'{file.uri}, line {number}: no subreddit is named. Add "subreddit": "NAME".')
+            yield subreddit_name(name), entry
+
+
+def merge(name: str, found: list[tuple[Entry, str]]) -> Subreddit:
+    """The latest retrieval wins, field by field, whatever the order of the files."""
+    found.sort(key=lambda pair: (pair[0].retrieved_on or 0, msgspec.json.encode(pair[0])))
+    merged, origin = Subreddit(name), (None, "")
+    for entry, uri in found:
+        public = entry.description if entry.public_description is msgspec.UNSET else entry.public_description
+        merged.title = entry.title or merged.title
+        merged.description = public or merged.description
+        merged.language = (entry.lang or entry.language or "").lower() or merged.language
+        if (adult := entry.over_18 if entry.over18 is None else entry.over18) is not None:
+            merged.over18 = adult or bool(merged.over18)
+        if entry.rules is None:
+            merged.drop_reason = entry.reason or merged.drop_reason
+            continue
+        try:
+            rules = numbered(entry.rules)
+        except UNREADABLE as error:
+            raise UserError(f"{uri}: a rule of r/{name} has a wrong created_utc: {error}.") from None
+        texts = [[rule.rule_comprehensive for rule in version] for version in (rules, merged.rules or [])]
+        if merged.rules is not None and entry.retrieved_on == origin[0] and texts[0] != texts[1]:
+            raise UserError(
+                f"r/{name} has two different sets of rules, in {origin[1]} and {uri}. "
+                'Remove one, or give the newer one a "retrieved_on" time.'
+            )
+        merged.rules, origin = rules, (entry.retrieved_on, uri)  # type: ignore[assignment]
+    return merged
+
+
+def read_rules(
+    sources: Sequence[files.File], wanted: Collection[str], on_read: Callable[[int], object] = lambda _: None
+) -> list[Subreddit]:
+    """A row for each wanted subreddit. Only those are held: a dump of subreddits has 22 million lines."""
+    found: dict[str, list[tuple[Entry, str]]] = {name: [] for name in wanted}
+    for file in sources:
+        for name, entry in named_entries(file, on_read):
+            if name in found:
+                found[name].append((entry, file.uri))
+    return [merge(name, found[name]) for name in sorted(found)]

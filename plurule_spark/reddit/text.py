@@ -1,0 +1,48 @@
+"""Cleaning of rules and moderator replies, and the test for deleted content."""
+
+import html
+import re
+
+GONE = re.compile(
+    r"\[\s*(?:removed|deleted)(?:\s+by\s+\w+|\s+by\s+reddit\b[^\[\]]{0,200}(?:\[[^\[\]]*\][^\[\]]*)?"
+    r"|\s+in\s+response\s+to\s[^\[\]]{0,100})?\s*\]",
+    re.IGNORECASE,
+)
+
+# No pattern looks past a second opening mark, so a text of nothing but such marks takes linear time.
+STEPS = [
+    (re.compile(pattern, flags), replacement)
+    for pattern, flags, replacement in [
+        (r"<[^<>]+>", 0, ""),
+        (r"\[([^\[\]]+)\]\([^)]{1,2000}+\)", 0, r"\1"),
+        (r"https?://\S+", 0, ""),
+        (r"\*\*([^*]+)\*\*", 0, r"\1"),
+        (r"\*([^*]+)\*", 0, r"\1"),
+        (r"^#+\s*", re.MULTILINE, ""),
+        (r"```.*?```", re.DOTALL, ""),
+        (r"`([^`]+)`", 0, r"\1"),
+        (r"^(?:Rule\s*\d+(?:\.\d+)*[a-z]?|General)\s*[:.-]\s*(?=\S)", re.IGNORECASE, ""),
+    ]
+]
+
+
+def is_gone(text: str | None) -> bool:
+    """Whether the whole field is a notice of removal."""
+    return text is not None and "[" in text[:4] and GONE.fullmatch(text.strip()) is not None
+
+
+def clean(text: str | None) -> str:
+    text = html.unescape(text or "")
+    for pattern, replacement in STEPS:
+        text = pattern.sub(replacement, text)
+    return " ".join(text.split())
+
+
+def rule_text(name: str, description: str, reason: str) -> str:
+    """What is embedded for a rule, from its cleaned fields."""
+    violation = f"Violation: {reason}\n" if reason else ""
+    return f"{violation}Rule: {name.rstrip('.')}. {description}".strip()
+
+
+def language_root(language: str | None) -> str | None:
+    return re.split("[-_]", language.strip().lower())[0] if language else None

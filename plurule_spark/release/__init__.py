@@ -1,0 +1,1 @@
+"""The published benchmark files: import, hydrate, export and audit."""

@@ -1,0 +1,85 @@
+"""`candidates`: every human moderator reply, with the filters that need no model applied first."""
+
+import calendar
+from collections.abc import Iterator
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from plurule_spark.job import Job
+from plurule_spark.reddit.text import clean
+from plurule_spark.stages.checks import comment_checks, first_failure
+
+
+def submission_checks(post: Column) -> dict[str, Column]:
+    return {
+        "submission_missing": post.id.isNull(),
+        "submission_gone": post.is_gone,
+        "submission_adult": post.over_18,
+        "submission_crosspost": post.is_crosspost,
+        "submission_video": post.is_video,
+        "submission_by_staff": post.distinguished.isin("moderator", "admin"),
+    }
+
+
+def threshold_sample(replies: DataFrame, size: int, seed: int) -> DataFrame:
+    """Ids of up to `size` replies, each as likely to be drawn as any other.
+
+    Copies of one stock notice are spread evenly over the order of drawing. Each notice so gets its
+    true share, where a plain sample's luck with the common ones would move the percentiles.
+    """
+    notices = replies.select("id", F.xxhash64(F.lit(seed), "subreddit", "body").alias("notice"))
+    copies = Window.partitionBy("notice")
+    offset = F.pmod("notice", F.lit(2**32)) / 2**32
+    turn = (F.row_number().over(copies.orderBy("id")) - offset) / F.count("*").over(copies)
+    return notices.select("id", turn.alias("turn")).orderBy("turn", "id").limit(size).select("id")
+
+
+def clean_texts(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        bodies = batch["text"].to_pylist()
+        cleaned = {body: clean(body) for body in set(bodies) if body is not None}
+        texts = pa.array(map(cleaned.get, bodies), pa.string())
+        yield batch.set_column(batch.schema.get_field_index("text"), "text", texts)
+
+
+def candidates(
+    job: Job, mod_replies: DataFrame, comments: DataFrame, submissions: DataFrame, subreddits: DataFrame
+) -> DataFrame:
+    before = job.settings.candidates.before
+    replies = mod_replies.join(subreddits.select("subreddit", F.col("drop_reason").alias("unusable")), "subreddit")
+    sample = threshold_sample(replies.where("unusable IS NULL"), job.settings.match.sample_size, job.settings.seed)
+    targets = comments.select(
+        "submission_id",
+        F.col("id").alias("parent_id"),
+        F.struct("id", "is_gone", "has_media", "distinguished", "is_edited").alias("target"),
+    )
+    posts = submissions.select(
+        F.col("id").alias("submission_id"),
+        F.struct("id", "is_gone", "over_18", "is_crosspost", "is_video", "distinguished").alias("post"),
+    )
+    checks = {
+        "after_cut_off": F.col("created_utc") >= calendar.timegm(before.timetuple()) if before else F.lit(False),
+        **comment_checks(F.col("target"), "comment"),
+        "comment_edited": F.col("target.is_edited"),
+        **submission_checks(F.col("post")),
+    }
+    reason = F.coalesce(F.concat(F.lit("subreddit_"), "unusable"), first_failure(checks))
+    in_sample = F.col("drawn").isNotNull()
+    marked = (
+        replies.join(sample.withColumn("drawn", F.lit(True)), "id", "left")
+        .join(targets, ["submission_id", "parent_id"], "left")
+        .join(posts, "submission_id", "left")
+        .select(
+            F.col("id").alias("mod_comment_id"),
+            "subreddit",
+            "submission_id",
+            F.col("parent_id").alias("comment_id"),
+            "created_utc",
+            F.when(in_sample | reason.isNull(), F.col("body")).alias("text"),
+            in_sample.alias("in_sample"),
+            reason.alias("drop_reason"),
+        )
+    )
+    return marked.mapInArrow(clean_texts, marked.schema)

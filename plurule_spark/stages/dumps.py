@@ -1,0 +1,39 @@
+"""The three scanned tables: `mod_replies`, then the `comments` and `submissions` of their discussions."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from plurule_spark.dumps.find import Dump, Kind
+from plurule_spark.dumps.read import ModeratorReplies, WantedIds
+from plurule_spark.dumps.search import IdSearch, Keys, keys_of
+from plurule_spark.job import Job
+from plurule_spark.stages.scan import scan
+from plurule_spark.workspace import digest
+
+# Raise this when a record's fields or their meaning change, so that every dump is read again.
+RECORD_VERSION = 1
+
+
+def purpose(job: Job, *selection: object) -> str:
+    return digest([RECORD_VERSION, job.settings.scan.max_unreadable_share, *selection])
+
+
+def mod_replies(job: Job, dumps: Sequence[Dump], subreddits: Sequence[str]) -> dict[str | None, int]:
+    bot_names = job.settings.candidates.bot_names
+    selection = ModeratorReplies(bot_names, subreddits)
+    return scan(job, "mod_replies", "comments", dumps, selection, purpose(job, bot_names, subreddits))
+
+
+def scan_for(job: Job, kind: Kind, dumps: Sequence[Dump], field: str, keys: Keys) -> dict[str | None, int]:
+    wanted = purpose(job, field, hashlib.sha256(keys.tobytes()).hexdigest())
+    return scan(job, kind, kind, dumps, WantedIds(IdSearch(field, keys)), wanted)
+
+
+def discussions(job: Job, kind: Kind, dumps: Sequence[Dump]) -> dict[str | None, int]:
+    """Every discussion with a human moderator's reply, so that no later setting needs a dump again."""
+    batches = job.workspace.batches("mod_replies", ["submission_id"])
+    keys = np.unique(np.concatenate([keys_of([]), *(keys_of(batch[0].to_pylist()) for batch in batches)]))
+    job.notes["discussions"] = len(keys)
+    return scan_for(job, kind, dumps if len(keys) else [], "link_id" if kind == "comments" else "id", keys)

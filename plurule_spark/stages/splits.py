@@ -1,0 +1,52 @@
+"""Dividing one subreddit's instances between the splits, with each submission in one split."""
+
+from collections.abc import Mapping
+
+from plurule_spark.workspace import digest
+
+Chosen = tuple[str, str, "Chosen"] | None  # a linked list of (submission, split)
+
+
+def target_sizes(count: int, share: float) -> tuple[int, int]:
+    """Test and val."""
+    if count < 3:
+        return 1, 0
+    held_out = max(1, round(count / (1 / share)))
+    return held_out, held_out
+
+
+def first_fit(sizes: Mapping[str, int], test: int, val: int) -> dict[str, str] | None:
+    room, held_out = {"test": test, "val": val}, {}
+    for submission, size in sizes.items():
+        if split := next((split for split in room if size <= room[split]), None):
+            room[split] -= size
+            held_out[submission] = split
+    return None if any(room.values()) else held_out
+
+
+def nearest_fit(sizes: Mapping[str, int], test: int, val: int) -> dict[str, str]:
+    """Tries every pair of sizes that the submissions can add up to."""
+    reachable: dict[tuple[int, int], Chosen] = {(0, 0): None}
+    for submission, size in sizes.items():
+        for (in_test, in_val), chosen in list(reachable.items()):
+            if in_test < test:
+                reachable.setdefault((in_test + size, in_val), (submission, "test", chosen))
+            if in_val < val:
+                reachable.setdefault((in_test, in_val + size), (submission, "val", chosen))
+
+    def distance(held: tuple[int, int]) -> tuple[bool, int, int]:
+        over_test, over_val = held[0] - test, held[1] - val
+        return held[0] == 0, abs(over_test) + abs(over_val) + abs(over_test + over_val), abs(over_test)
+
+    chosen, held_out = reachable[min(reachable, key=distance)], {}
+    while chosen:
+        submission, held_out[submission], chosen = chosen
+    return held_out
+
+
+def assign_splits(sizes: Mapping[str, int], share: float, seed: int) -> dict[str, str]:
+    """From the number of instances in each submission to its split. Test is never empty."""
+    shuffled = {name: sizes[name] for name in sorted(sizes, key=lambda name: digest([seed, name]))}
+    targets = target_sizes(sum(sizes.values()), share)
+    held_out = first_fit(shuffled, *targets) or nearest_fit(shuffled, *targets)
+    return {submission: held_out.get(submission, "train") for submission in sizes}
