@@ -45,7 +45,7 @@ images:
 
 verify:
   enabled: true
-  model: transformers/HuggingFaceTB/SmolLM2-1.7B-Instruct
+  model: transformers/google/flan-t5-base
   min_probability: null       # keep by the probability of "states a violation", not by the top choice
 
 cluster:
@@ -82,6 +82,7 @@ eval:
 engine:                       # models that plurule hosts: vllm/... and transformers/...
   placement: auto             # executors where they have GPUs, otherwise driver
   tensor_parallel: 1          # GPUs for each vLLM engine
+  dtype: auto                 # bfloat16 on a GPU; float32 for transformers on a CPU
   max_context: null           # tokens; null: the model's own limit
   batch_tokens: null          # transformers only; null: 32,768 on a CPU and 131,072 on a GPU
   split_images: true          # false shows SmolVLM one tile per image, which is far faster

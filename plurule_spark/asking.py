@@ -38,6 +38,10 @@ def run_model(
         from plurule_spark.models.vllm_backend import VllmBackend
 
         backend = VllmBackend(model, media, gpus)
+    elif model.is_seq2seq:
+        from plurule_spark.models.seq2seq_backend import Seq2SeqBackend
+
+        backend = Seq2SeqBackend(model, media, gpus)
     else:
         from plurule_spark.models.transformers_backend import TransformersBackend
 

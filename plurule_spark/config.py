@@ -125,6 +125,7 @@ class Eval(Struct):
 class Engine(Struct):
     placement: Literal["auto", "driver", "executors"]
     tensor_parallel: Count
+    dtype: Literal["auto", "float32", "bfloat16"]
     max_context: Count | None
     batch_tokens: Count | None
     split_images: bool

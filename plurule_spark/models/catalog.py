@@ -27,6 +27,7 @@ class Model(Struct):
     endpoint: str | None = None
     api: str | None = None
     takes_images: bool = True
+    is_seq2seq: bool = False
 
     @property
     def is_hosted(self) -> bool:
@@ -39,8 +40,9 @@ class Model(Struct):
     @property
     def key(self) -> str:
         """Two models that could answer differently never have the same key."""
+        engine = self.engine
         if self.is_hosted:
-            how = [self.engine.max_context, self.engine.split_images, self.backend == "vllm" and self.engine.vllm]
+            how: list[object] = [engine.dtype, engine.max_context, engine.split_images, self.backend == "vllm" and engine.vllm]
         else:
             how = [self.endpoint, self.api, self.entry.reasoning_effort, self.openai.image_detail, self.can_continue]
         return digest([self.backend, self.id, self.revision, *how])[:32]
@@ -80,5 +82,7 @@ def resolve(name: str, settings: Settings) -> Model:
     model = look_up(name, settings)
     if model.is_hosted:
         model.revision = revision_of(model.id)
-        model.takes_images = "vision_config" in json.loads(config_file(model.id).read_bytes())
+        architecture = json.loads(config_file(model.id).read_bytes())
+        model.is_seq2seq = bool(architecture.get("is_encoder_decoder"))
+        model.takes_images = "vision_config" in architecture and not model.is_seq2seq
     return model

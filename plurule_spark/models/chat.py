@@ -21,7 +21,7 @@ class Chat:
             loader: Any = AutoProcessor if self.takes_images else AutoTokenizer
             self.processor = loader.from_pretrained(model.id, revision=revision)
         self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
-        if not self.processor.chat_template:
+        if not self.processor.chat_template and not model.is_seq2seq:
             raise UserError(f"{model.id} has no chat template. Choose an instruction-tuned chat model.")
         self.text_config = config.get_text_config()
         own_limit = getattr(self.text_config, "max_position_embeddings", None) or 1 << 20

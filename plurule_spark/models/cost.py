@@ -36,6 +36,10 @@ def cost_bound(model: Model, request: Request) -> float:
     return dollars(model, input_bound(model, request), output_limit(model, request))
 
 
+class CapReachedError(UserError):
+    pass
+
+
 class Budget:
     """A request's worst case is set aside before it is sent, so the cap is never passed."""
 
@@ -47,7 +51,7 @@ class Budget:
         with self.settled:
             while self.cap is not None and self.spent + self.reserved + amount > self.cap:
                 if not self.in_flight:
-                    raise UserError(
+                    raise CapReachedError(
                         f"Stopped at ${self.spent:.4g}: the next request could pass eval.max_cost (${self.cap:g}). "
                         "Repeat the command to spend up to that much again."
                     )

@@ -1,11 +1,14 @@
 """What every language model back end takes and gives."""
 
 import hashlib
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import msgspec
 from msgspec import Struct
+
+from plurule_spark.errors import UserError
 
 # The request never reached the model. These are kept, but tried again, as a setting may mend them.
 NOT_ASKED = ("too_long", "bad_image")
@@ -52,6 +55,12 @@ class Response(Struct):
     revision: str | None = None
     model: str = ""
     model_key: str = ""
+
+    def choose(self, labels: Sequence[str], logits: Sequence[float]) -> None:
+        if not math.isfinite(top := max(logits)) or any(map(math.isnan, logits)):
+            raise UserError("The model gave scores that are not numbers. Try engine.dtype=float32.")
+        weights = [math.exp(logit - top) for logit in logits]
+        self.label, self.probabilities = labels[logits.index(top)], [weight / sum(weights) for weight in weights]
 
 
 Keep = Callable[[Response], None]

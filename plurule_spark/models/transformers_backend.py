@@ -4,6 +4,7 @@ Prompts are sorted, so that those of one subreddit and one post fall in one batc
 batch shares are read once, and the label is chosen on the cache that the free text leaves behind.
 """
 
+import inspect
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -35,12 +36,15 @@ class Batch:
     """Rows that advance together on one attention cache. Padding may lie anywhere in it."""
 
     def __init__(self, network: Any, shared: list[int], rows: int, vision: dict[str, Any]) -> None:
-        self.network, self.cache = network, None
+        self.network = network
+        self.cache: Any = None
         self.mask = torch.ones((rows, len(shared)), dtype=torch.long, device=network.device)
         self.offset = 0
+        # transformers has renamed it, and vLLM can hold an installation back at the old name.
+        self.cache_name = "cache" if "cache" in inspect.signature(network.forward).parameters else "past_key_values"
         if shared:
             output = network(input_ids=self.tensor([shared]), **vision, use_cache=True, logits_to_keep=1)
-            self.cache = output.past_key_values
+            self.cache = output[self.cache_name]
             if rows > 1:
                 self.cache.batch_repeat_interleave(rows)
             # Qwen-VL gives an image fewer positions than tokens.
@@ -59,17 +63,17 @@ class Batch:
             input_ids=self.tensor([[0] * (width - len(row)) + row for row in rows]),
             attention_mask=self.mask,
             position_ids=(self.mask.cumsum(1)[:, -width:] - 1 + self.offset).clamp(min=0),
-            past_key_values=self.cache,
+            **{self.cache_name: self.cache},
             use_cache=True,
             logits_to_keep=1,
         )
-        self.cache = output.past_key_values
+        self.cache = output[self.cache_name]
         return torch.as_tensor(output.logits[:, -1]).float().cpu()
 
 
 class TransformersBackend:
-    def __init__(self, model: Model, media: str, gpus: Sequence[str] = (), threads: int | None = None) -> None:
-        device, dtype = prepare_torch(gpus, threads)
+    def __init__(self, model: Model, media: str, gpus: Sequence[str] = ()) -> None:
+        device, dtype = prepare_torch(gpus, dtype=model.engine.dtype)
         from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
         self.chat, self.media = Chat(model), media
@@ -167,8 +171,7 @@ class TransformersBackend:
             response.completion_tokens = len(row.written)
             response.images_shown = len(row.request.pictures) if vision else 0
             if row.request.labels and logits is not None:
-                chances = logits[number, self.chat.label_tokens(row.request)[1]].softmax(0)
-                response.label, response.probabilities = row.request.labels[int(chances.argmax())], chances.tolist()
+                response.choose(row.request.labels, logits[number, self.chat.label_tokens(row.request)[1]].tolist())
             keep(response)
 
     def write(self, batch: Batch, rows: list[Row], unfed: list[list[int]]) -> list[list[int]]:

@@ -54,21 +54,22 @@ def loading(name: str) -> Iterator[None]:
         ) from error
 
 
-def prepare_torch(gpus: Sequence[str], threads: int | None = None) -> tuple[str, Any]:
-    """The device and the number type: bfloat16 on a GPU, and float32 on a CPU."""
+def prepare_torch(gpus: Sequence[str], threads: int | None = None, dtype: str = "auto") -> tuple[str, Any]:
+    """The device and the number type, which is bfloat16 on a GPU and float32 on a CPU unless it is named."""
     import torch
     from transformers.utils import logging
 
-    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     if threads:
         torch.set_num_threads(threads)  # Spark's workers start with one
     if not torch.cuda.is_available():
-        return "cpu", torch.float32
+        return "cpu", getattr(torch, dtype.replace("auto", "float32"))
     # Spark names a GPU as the machine does, and a container may show only some of those.
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
     address = gpus[0] if gpus else "0"
-    return f"cuda:{visible.index(address) if gpus and address in visible else address}", torch.bfloat16
+    index = visible.index(address) if gpus and address in visible else address
+    return f"cuda:{index}", getattr(torch, dtype.replace("auto", "bfloat16"))
 
 
 def release_gpu() -> None:

@@ -23,7 +23,7 @@ What does the reply do?
 (a) It states that the comment violates this rule.
 (b) It discusses this rule, and states no violation.
 (c) It is unrelated to this rule."""
-REASONS = {"(a)": None, "(b)": "only_discusses_rule", "(c)": "unrelated_to_rule"}
+LABELS = ("(a)", "(b)", "(c)")
 
 
 class Verdict(Struct):
@@ -34,19 +34,21 @@ class Verdict(Struct):
 
 
 def question(rule: str, reply: str) -> Request:
-    return Request((QUESTION.format(rule=rule, reply=reply),), cue="Answer:", labels=tuple(REASONS))
+    return Request((QUESTION.format(rule=rule, reply=reply),), cue="Answer:", labels=LABELS)
 
 
 def verdict(mod_comment_id: str, response: Response, min_probability: float | None) -> Verdict:
-    label = chosen_label(response, tuple(REASONS))
+    label = chosen_label(response, LABELS)
     if label is None:
         return Verdict(mod_comment_id, drop_reason="no_verdict")
     probability = response.probabilities[0] if response.probabilities else None
     if min_probability is None:
-        return Verdict(mod_comment_id, label, probability, REASONS[label])
-    if probability is None:
+        is_violation = label == LABELS[0]
+    elif probability is not None:
+        is_violation = probability >= min_probability
+    else:
         raise UserError("verify.model gives no probabilities. Unset verify.min_probability, or use another model.")
-    return Verdict(mod_comment_id, label, probability, None if probability >= min_probability else "unlikely_violation")
+    return Verdict(mod_comment_id, label, probability, None if is_violation else "not_a_violation")
 
 
 def verdicts(job: Job, pairs: DataFrame, subreddits: DataFrame) -> DataFrame:

@@ -1,0 +1,32 @@
+import shutil
+
+import pytest
+
+from plurule_spark import config, session
+from plurule_spark.api import PluRule
+from plurule_spark.demo.run import demo
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    return session.start(config.load().spark, str(tmp_path_factory.mktemp("spark") / "spark.log"))
+
+
+@pytest.fixture
+def job(spark, tmp_path):
+    job = PluRule(tmp_path / "workspace", spark=spark).job()
+    with job.writing():
+        yield job
+
+
+@pytest.fixture(scope="session")
+def finished_demo(spark, tmp_path_factory):
+    """The demo, run once with its real models. Tests that write take `demo_copy`."""
+    project = PluRule(tmp_path_factory.mktemp("demo") / "work space", "demo", spark=spark)
+    demo(project)
+    return project
+
+
+@pytest.fixture
+def demo_copy(finished_demo, tmp_path):
+    return shutil.copytree(finished_demo.place, tmp_path / "workspace")

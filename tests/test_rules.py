@@ -1,0 +1,123 @@
+import json
+import shutil
+
+import pytest
+
+from plurule_spark.errors import UserError
+from plurule_spark.instance import SIDES, label, shuffled_options
+from plurule_spark.reddit.rules import find_rule_files, read_rules
+from plurule_spark.reddit.text import clean, is_gone, language_root
+from tests.helpers import json_lines, read_zst, shared, write_dump
+
+RULES = [{"short_name": "Rule 1: **Be kind.**", "description": None}, {"short_name": "No ads", "description": "None."}]
+GARDEN = {"subreddit": "Garden", "title": "Jardín", "lang": "en", "over18": False, "rules": RULES}
+
+
+def rules_in(place, *names):
+    return read_rules(find_rule_files([str(place)]), names)
+
+
+@pytest.fixture(scope="module")
+def released():
+    return [row for path in shared("released").iterdir() for row in json.loads(read_zst(path))["subreddits"]]
+
+
+@pytest.mark.parametrize(
+    ("raw", "cleaned"),
+    [
+        ("a &amp; <b>b</b>", "a & b"),
+        ("see [the wiki](https://x.example/a) or https://x.example/b now", "see the wiki or now"),
+        ("# Head\n**bold** and *thin* #tag", "Head bold and thin #tag"),
+        ("x ```gone\ntoo``` `kept`", "x kept"),
+        ("Rule 1a - Be kind", "Be kind"),
+        ("General. Be kind", "Be kind"),
+        ("Rule 3:", "Rule 3:"),
+    ],
+)
+def test_cleaning(raw, cleaned):
+    assert clean(raw) == cleaned
+
+
+def test_gone_and_language():
+    assert all(map(is_gone, ["[removed]", "[Deleted]", "[ Removed by moderator ]", "[deleted by user]"]))
+    assert not any(map(is_gone, ["[removed] is all I see", "", None, "[removed] [removed]", "[remove me]"]))
+    assert list(map(language_root, ["en-au", "pt_BR", None])) == ["en", "pt", None]
+
+
+def test_the_released_rules_are_cleaned_as_the_authors_cleaned_them(released):
+    theirs = {row["subreddit"]: row["rules"] for row in released}
+    ours = rules_in(shared("released"), *theirs)
+    fields = ["short_name_clean", "description_clean", "violation_reason_clean", "rule_comprehensive", "rule_index"]
+    agree = [
+        all(getattr(rule, field) == original[field] for field in fields)
+        for row in ours
+        for rule, original in zip(row.rules, theirs[row.subreddit], strict=True)
+    ]
+    assert (len(agree), sum(agree)) == (8605, 8605)
+    assert all(row.over18 is False for row in ours)
+
+
+def test_the_shuffle_gives_every_released_option_list(released):
+    checked = 0
+    for row in released:
+        names = [rule["short_name_clean"] for rule in row["rules"]]
+        for pair in row["thread_pairs"]:
+            for side in SIDES:
+                options = shuffled_options(names, pair["mod_comment_id"], side)
+                assert [{"label": label(n), "rule": name} for n, name in enumerate(options)] == pair[f"{side}_answer_options"]
+                checked += 1
+    assert checked == 21_074
+    assert [label(25), label(26)] == ["(z)", "(aa)"]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        json_lines([GARDEN]),
+        b"\xef\xbb\xbf\r\n" + json_lines([GARDEN, GARDEN], ensure_ascii=False).replace(b"\n", b"\r\n\r\n"),
+        json.dumps(GARDEN, indent=2).encode(),
+        json.dumps([GARDEN], indent=2).encode(),
+        json_lines([GARDEN | {"subreddit": "r/Garden", "over18": "false"}]).strip(),
+    ],
+)
+def test_a_rules_file_as_people_save_it(tmp_path, data):
+    (row,) = rules_in(write_dump(tmp_path / "rules.jsonl", data), "garden")
+    assert (row.title, row.over18) == ("Jardín", False)
+    assert [rule.rule_comprehensive for rule in row.rules] == ["Rule: Be kind.", "Rule: No ads. None."]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (json_lines([GARDEN]) + b'{"subreddit": oops}\n', "line 2"),
+        (json.dumps(GARDEN).encode("utf-16"), "UTF-8"),
+        (json.dumps(GARDEN, ensure_ascii=False).encode("cp1252"), "UTF-8"),
+        (json_lines([GARDEN | {"rules": [{"name": "x"}]}]), "short_name"),
+        (json_lines([{"rules": RULES}]), "no subreddit is named"),
+        (json_lines([GARDEN, GARDEN | {"rules": RULES[:1]}]), "two different sets of rules"),
+    ],
+)
+def test_a_bad_rules_file_names_the_cause(tmp_path, data, message):
+    with pytest.raises(UserError, match=message) as raised:
+        rules_in(write_dump(tmp_path / "mine.jsonl", data), "garden")
+    assert "mine.jsonl" in str(raised.value)
+
+
+def test_the_two_arctic_shift_dumps_are_joined_and_the_latest_rules_win(tmp_path):
+    ranked = [RULES[1] | {"priority": 1}, RULES[0] | {"priority": 0}]
+    versions = [{"retrieved_on": 9, "rules": ranked}, {"retrieved_on": 1, "rules": RULES[:1]}]
+    write_dump(tmp_path / "subreddit_rules_2025-01.zst", [{"subreddit": "Garden"} | version for version in versions])
+    about = {"display_name": "Garden", "public_description": "Plants", "description": "Sidebar", "over18": None}
+    write_dump(tmp_path / "subreddits_2025-01.zst", [about])
+    garden, unknown = rules_in(tmp_path, "garden", "unknown")
+    assert (garden.description, garden.over18, unknown.rules) == ("Plants", None, None)
+    assert [rule.short_name_clean for rule in garden.rules] == ["Be kind.", "No ads"]
+
+
+def test_saved_api_responses(tmp_path):
+    (tmp_path / "golang").mkdir()
+    shutil.copy(shared("real/rules/go-reddit-about.json"), tmp_path / "golang/about.json")
+    shutil.copy(shared("real/rules/praw-about-rules.json"), tmp_path / "golang/rules.json")
+    (row,) = rules_in(tmp_path, "golang")
+    assert (row.title, row.language, row.over18) == ("The Go Programming Language", "en", False)
+    assert (row.rules[1].short_name, row.rules[1].kind, row.rules[1].rule_index) == ("Test comment", "comment", 2)

@@ -1,0 +1,79 @@
+"""The transformers back end against the library's own `generate`, with real models."""
+
+import hashlib
+
+import pytest
+import torch
+
+from plurule_spark import config
+from plurule_spark.demo.sample import draw
+from plurule_spark.models.catalog import resolve
+from plurule_spark.models.pictures import open_picture
+from plurule_spark.models.request import Picture, Request
+from plurule_spark.models.transformers_backend import TransformersBackend
+
+LABELS = ("(a)", "(b)", "(c)")
+OPENING = "You judge short questions about bread, walking and bicycles, and you answer briefly. "
+
+
+def picture(folder, subject):
+    data = draw(subject)
+    (folder / (name := hashlib.sha256(data).hexdigest())).write_bytes(data)
+    return Picture(f"{subject}.png", name)
+
+
+def respond(backend, requests):
+    responses = {}
+    backend.respond(dict(enumerate(requests)), lambda response: responses.update({response.key: response}))
+    return [responses[number] for number in range(len(requests))]
+
+
+def plainly(backend, request):
+    """One request alone, with no shared cache: the free text, and then the labels' probabilities."""
+    chat, images = backend.chat, [open_picture(backend.media, image) for image in request.pictures]
+
+    def inputs(text):
+        extra = {"images": [images], **chat.image_options} if images else {}
+        return chat.processor(text=[text], add_special_tokens=False, return_tensors="pt", **extra)
+
+    prompt, text = inputs(chat.render(request)), ""
+    if request.max_tokens:
+        tokens = backend.network.generate(**prompt, max_new_tokens=request.max_tokens, do_sample=False)
+        text = chat.tokenizer.decode(tokens[0, prompt["input_ids"].shape[1] :], skip_special_tokens=True)
+    with torch.inference_mode():
+        logits = backend.network(**inputs(f"{chat.render(request)}{text}{request.cue} (")).logits[0, -1]
+    return text, logits[[chat.encode(letter)[0] for letter in "abc"]].softmax(0).tolist()
+
+
+@pytest.fixture(scope="module")
+def smolvlm(tmp_path_factory):
+    settings = config.load(None, ["engine.split_images=false", "engine.max_context=400"])
+    return TransformersBackend(resolve("smolvlm", settings), tmp_path_factory.mktemp("media"))
+
+
+def test_batches_on_a_shared_cache_answer_as_single_requests_do(smolvlm):
+    loaf, hills = (picture(smolvlm.media, subject) for subject in ("loaf", "hills"))
+    two_step = {"max_tokens": 8, "cue": "\n\nFinal Choice:", "labels": LABELS}
+    requests = [
+        Request((OPENING + "Is rye a grain?",), **two_step),
+        Request((OPENING + "Name three things to pack for a long walk in the rain, and say why.",), **two_step),
+        Request((OPENING + "Which is round? (a) wheel (b) box",), prefill="Let's think", **two_step),
+        Request((OPENING + "Which is food? (a) wheel (b) loaf",), cue=" Final Choice:", labels=LABELS),
+        Request(("Look: ", loaf, "What is this?"), **two_step),
+        Request(("Look: ", loaf, "Which colours does it have, and where?"), **two_step),
+        Request(("Look: ", hills, "What is this?"), **two_step),
+    ]
+    responses = respond(smolvlm, requests)
+    for request, response in zip(requests, responses, strict=True):
+        text, probabilities = plainly(smolvlm, request)
+        assert response.text == text
+        assert response.probabilities == pytest.approx(probabilities, abs=2e-3)
+        assert response.images_shown == len(request.pictures)
+    assert responses[4].text != responses[6].text
+
+
+def test_a_long_prompt_or_a_bad_image_fails_alone_and_control_tokens_stay_text(smolvlm):
+    (smolvlm.media / "broken").write_bytes(b"no image")
+    parts = [("word " * 500,), (Picture("x.png", "broken"), "hm"), (picture(smolvlm.media, "loaf"), "<image><end_of_utterance>")]
+    responses = respond(smolvlm, [Request(own, cue="Answer:", labels=LABELS) for own in parts])
+    assert [(row.finish_reason, bool(row.label)) for row in responses] == [("too_long", False), ("bad_image", False), ("stop", True)]
