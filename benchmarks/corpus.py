@@ -83,9 +83,7 @@ def lines(seed: int, month: int, count: int) -> Iterator[tuple[str, str, str]]:
             name = subreddit_name(rng.choices(range(SUBREDDITS), cum_weights=popularity)[0])
             title = [words.pop() for _ in range(5)]
             size = 1 + int(rng.lognormvariate(3.0, 1.7))
-            active.append(
-                Discussion(base36(post_number), name, "_".join(title), size, rng.random() < WATCHED_SHARE)
-            )
+            active.append(Discussion(base36(post_number), name, "_".join(title), size, rng.random() < WATCHED_SHARE))
             post = {"author": f"poster{rng.randrange(10**6)}", "created_utc": now, "id": active[-1].id}
             post |= {"is_self": True, "over_18": False, "selftext": " ".join(words[-40:])}
             yield "submissions", name, json.dumps(post | {"subreddit": name, "title": " ".join(title)}) + "\n"

@@ -5,7 +5,7 @@ candidates:
 
 match:                        # percentiles mean nothing on some fifty replies
   min_score: 0.55
-  ambiguous_score: 0.65
+  ambiguous_score: 0.72
 
 threads:
   max_depth: 5

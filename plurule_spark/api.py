@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from plurule_spark import config
 from plurule_spark.job import Job
+from plurule_spark.reddit.text import subreddit_name
 from plurule_spark.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -18,7 +19,11 @@ Places = Place | Sequence[Place]
 
 
 def listed(places: Places) -> list[str]:
-    return [text for text in map(os.fspath, [places] if isinstance(places, str | os.PathLike) else places) if text]
+    return [os.fspath(place) for place in ([places] if isinstance(places, str | os.PathLike) else places) if place]
+
+
+def names(subreddits: str | Sequence[str]) -> list[str]:
+    return sorted(set(map(subreddit_name, ",".join(listed(subreddits)).split(","))) - {""})
 
 
 class PluRule:
@@ -55,8 +60,39 @@ class PluRule:
     ) -> None:
         from plurule_spark.pipeline import build
 
-        names = ",".join(listed(subreddits)).split(",")
-        build(self.job(), listed(dumps), listed(rules), names, until, listed(force), dry_run)
+        build(self.job(), listed(dumps), listed(rules), names(subreddits), until, listed(force), dry_run)
+
+    def sample(
+        self, dumps: Places, out: Place, subreddits: str | Sequence[str] = (), share: float | None = None
+    ) -> None:
+        from plurule_spark.sampling import sample
+
+        sample(self.settings, listed(dumps), os.fspath(out), names(subreddits), share)
+
+    def fetch_rules(self, out: Place, subreddits: str | Sequence[str] = ()) -> None:
+        from plurule_spark.reddit.api import fetch_rules
+
+        fetch_rules(names(subreddits) or list(self.workspace.count_by("mod_replies", "subreddit")), os.fspath(out))
+
+    def import_release(self, files: Places) -> None:
+        from plurule_spark.release.importing import import_release
+
+        import_release(self.job(), listed(files))
+
+    def hydrate(self, dumps: Places, dry_run: bool = False) -> None:
+        from plurule_spark.release.hydrating import hydrate
+
+        hydrate(self.job(), listed(dumps), dry_run)
+
+    def export(self, out: Place, format: str = "release", split: str | None = None, with_text: bool = False) -> None:
+        from plurule_spark.release.exporting import export
+
+        export(self.workspace, self.settings, os.fspath(out), format, split, with_text)
+
+    def audit(self, as_json: bool = False) -> Any:
+        from plurule_spark.release.audit import audit, audit_text
+
+        return (audit if as_json else audit_text)(self.workspace)
 
     def evaluate(
         self, model: str, context: str = "all", split: str = "test", limit: int | None = None, dry_run: bool = False
@@ -78,7 +114,7 @@ class PluRule:
     def status(self, as_json: bool = False) -> Any:
         from plurule_spark.report.status import status, status_text
 
-        return (status if as_json else status_text)(self.workspace)
+        return (status if as_json else status_text)(self.workspace, self.settings)
 
     def show(self, mod_comment_id: str) -> str:
         from plurule_spark.report.show import show

@@ -107,7 +107,12 @@ def unanswered(known: dict[str, Response], model: Model, requests: Sequence[Requ
 
 
 def ask(
-    job: Job, model: Model, requests: Sequence[Request], label: str, budget: Budget | None = None, cached_only: bool = False
+    job: Job,
+    model: Model,
+    requests: Sequence[Request],
+    label: str,
+    budget: Budget | None = None,
+    cached_only: bool = False,
 ) -> tuple[list[Response | None], UserError | None]:
     """The responses in the order of the requests, and what stopped the model if any is None."""
     model_key, stop = model.key, None

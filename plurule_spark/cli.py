@@ -35,7 +35,7 @@ def make_parser() -> argparse.ArgumentParser:
         common("--conf", default=conf, metavar="FILE_OR_NAME", help="a settings file, or local, paper or demo")
         common("--set", action="append", default=[], metavar="KEY=VALUE", help="change one setting; repeats")
         own.set_defaults(action=action)
-        return own.add_argument  # type: ignore[no-any-return]
+        return own.add_argument
 
     paths: dict[str, Any] = {"action": "extend", "nargs": "+", "default": [], "metavar": "PATH"}
     as_json: dict[str, Any] = {"action": "store_true", "dest": "as_json", "help": "print JSON"}
@@ -49,6 +49,29 @@ def make_parser() -> argparse.ArgumentParser:
     option("--until", default="instances", metavar="TABLE", help="stop after this table")
     option("--force", action="append", default=[], metavar="TABLE", help="make this table again; repeats")
     option("--dry-run", action="store_true", help="say which stages would run, and why")
+
+    option = verb("sample", PluRule.sample, "cut a small dump set of whole discussions")
+    option("--dumps", **paths, required=True, help="dump files or folders; repeats")
+    option("--out", required=True, metavar="DIR", help="a new folder")
+    option("--subreddits", action="append", default=[], metavar="A,B", help="only these subreddits")
+    option("--share", type=float, help="of the discussions, such as 0.01")
+
+    option = verb("fetch-rules", PluRule.fetch_rules, "save rules from the Reddit API, as files for build --rules")
+    option("--out", required=True, metavar="DIR")
+    option("--subreddits", action="append", default=[], metavar="A,B", help="default: those in mod_replies")
+
+    option = verb("import", PluRule.import_release, "load the authors' release files, dehydrated or hydrated")
+    option("files", nargs="+", metavar="FILE", help="paths, folders, URIs or hf:// addresses")
+
+    option = verb("hydrate", PluRule.hydrate, "fill an imported release with its text and images")
+    option("--dumps", **paths, required=True, help="dump files or folders; repeats")
+    option("--dry-run", action="store_true", help="list the dump files that are needed and those that are missing")
+
+    option = verb("export", PluRule.export, "write the benchmark out")
+    option("--format", default="release", choices=["release", "hydrated", "parquet", "prompts"])
+    option("--out", required=True, metavar="DIR")
+    option("--split", choices=["train", "val", "test"], help="default: all")
+    option("--with-text", action="store_true", help="put comments, account names and images in the Parquet export")
 
     option = verb("eval", PluRule.evaluate, "put a split to a model and score it")
     option("--model", required=True, help="baseline, a name from the settings, vllm/ID, transformers/ID or openai/ID")
@@ -64,6 +87,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     verb("status", PluRule.status, "the funnel of each stage, and the runs")("--json", **as_json)
     verb("show", PluRule.show, "an instance, or why a moderator's reply was dropped")("mod_comment_id", metavar="ID")
+    verb("audit", PluRule.audit, "the benchmark's flaws, with the instances that have them")("--json", **as_json)
     return parser
 
 

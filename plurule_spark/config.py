@@ -233,7 +233,7 @@ def assign(tree: dict[str, Any], key: str, value: Any, origin: str) -> None:
         # A model's name can hold dots.
         name = max((name for name in tree["models"] if key.startswith(f"models.{name}.")), key=len, default="")
         if name:
-            *parents, last = ["models", name, *key.removeprefix(f"models.{name}.").split(".")]
+            parents = ["models", name, *key.removeprefix(f"models.{name}.").split(".")[:-1]]
     for parent in parents:
         tree = tree.setdefault(parent, {})
         if not isinstance(tree, dict):
@@ -269,7 +269,7 @@ def load(conf: str | None = None, overrides: Sequence[str] | Mapping[str, Any] =
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$.")
         key = path.rstrip("`")
-        origin = next((origin for name, _, origin in reversed(changes) if key.startswith(name)), conf)
+        origin = next((origin for name, _, origin in reversed(changes) if key.startswith(name)), str(conf))
         hint = " Write a date as 2023-03-01." if key == "candidates.before" else ""
         raise UserError(f"Setting {key} in {origin} is wrong: {problem}.{hint}") from None
     if settings.cluster.min_clusters > settings.cluster.max_clusters:

@@ -11,6 +11,10 @@ class UserError(Exception):
         super().__init__(" ".join(message.split()))
 
 
+class UnansweredError(UserError):
+    """Some requests failed for now, and nothing stands in the way of others."""
+
+
 def plain_cause(error: BaseException) -> str | None:
     """The short cause of an error, which may have come through a Spark task. None for a bug."""
     if isinstance(error, UserError):

@@ -132,12 +132,11 @@ def names_in(folder: str) -> list[str]:
 
 def remove(uri: str) -> None:
     system, path = locate(uri)
-    if is_local(system):
-        paths = [path] if os.path.lexists(path) else []
-    else:
-        paths = system.find(path)
-    if paths:
-        system.rm(paths, recursive=is_local(system))
+    if not is_local(system):
+        if paths := system.find(path):
+            system.rm(paths)
+    elif os.path.lexists(path):
+        system.rm([path], recursive=True)
 
 
 def read_text(uri: str) -> str:

@@ -13,14 +13,12 @@ from plurule_spark.job import Job
 
 
 def gpus_per_executor(job: Job) -> int:
-    context = job.spark.sparkContext
-    if context.master.startswith("local"):
-        return 0
-    return int(context.getConf().get("spark.executor.resource.gpu.amount", "0"))
+    amount = job.spark.sparkContext.getConf().get("spark.executor.resource.gpu.amount", "0")
+    return 0 if job.is_local_mode else int(amount)
 
 
 def local_gpus(job: Job) -> int:
-    if not job.spark.sparkContext.master.startswith("local") or not shutil.which("nvidia-smi"):
+    if not job.is_local_mode or not shutil.which("nvidia-smi"):
         return 0
     import torch
 

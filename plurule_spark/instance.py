@@ -3,7 +3,7 @@
 import hashlib
 import random
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from string import ascii_lowercase
 from typing import Any, Literal
 
@@ -75,7 +75,7 @@ class Instance(Struct, kw_only=True):
     def answer(self, side: Side) -> str:
         return self.violating_answer if side == "violating" else self.compliant_answer
 
-    def fill(self, comments: dict[str, Comment], submissions: dict[str, Submission]) -> None:
+    def fill(self, comments: Mapping[str, Comment], submissions: Mapping[str, Submission]) -> None:
         """Takes its text from these records, and sets what follows from the text."""
         self.mod_comment = comments.get(self.mod_comment_id)
         self.submission = submissions.get(self.submission_id)
@@ -87,7 +87,9 @@ class Instance(Struct, kw_only=True):
         rule, target = self.rules[self.rule_index - 1], comments.get(self.violating_thread_ids[-1])
         self.violation_utc = target.created_utc if target else None
         self.post_only_rule = rule.kind == "link"
-        self.rule_newer_than_comment = (rule.created_utc or 0) >= (target.created_utc + 1 if target else RELEASE_CUT_OFF)
+        self.rule_newer_than_comment = (rule.created_utc or 0) >= (
+            target.created_utc + 1 if target else RELEASE_CUT_OFF
+        )
 
 
 def label(position: int) -> str:

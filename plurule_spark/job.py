@@ -63,11 +63,17 @@ class Job:
     @cached_property
     def spark(self) -> "SparkSession":
         try:
-            spark = self.given_spark or session.start(self.settings.spark, self.log, self.workspace.uri.startswith("s3"))
+            spark = self.given_spark or session.start(
+                self.settings.spark, self.log, self.workspace.uri.startswith("s3")
+            )
         except ModuleNotFoundError:
             raise UserError("Spark is not installed here. Install plurule-spark with its `local` extra.") from None
         session.check_compute(spark, self.needs_graphframes)
         return spark
+
+    @property
+    def is_local_mode(self) -> bool:
+        return str(self.spark.sparkContext.master).startswith("local")
 
     @property
     def slots(self) -> int:
@@ -122,7 +128,7 @@ class Job:
     def finish(
         self, table: str, started: float, fingerprint: dict[str, Any], counts: dict[str | None, int] | None = None
     ) -> Record:
-        counts = self.workspace.drop_reasons(table) if counts is None else counts
+        counts = self.workspace.count_by(table, "drop_reason", latest=True) if counts is None else counts
         dropped = {reason: count for reason, count in counts.items() if reason and count}
         version = self.workspace.version(table)
         assert version is not None

@@ -10,10 +10,11 @@ from plurule_spark.job import Job
 from plurule_spark.models.catalog import describe
 from plurule_spark.models.weights import folder_revision
 from plurule_spark.progress import say
-from plurule_spark.reddit.rules import find_rule_files, subreddit_name
+from plurule_spark.reddit.rules import find_rule_files
 from plurule_spark.runner import Stage, listing, run_stages
 from plurule_spark.stages import dumps as scans
 from plurule_spark.stages.candidates import candidates
+from plurule_spark.stages.images import images
 from plurule_spark.stages.instances import instances
 from plurule_spark.stages.matches import matches
 from plurule_spark.stages.pairs import pairs
@@ -28,6 +29,7 @@ def recipe(job: Job, dumps: Sequence[Dump], rules: Sequence[files.File], only: S
     """A stage's function names its input tables as parameters. The rest of its fingerprint is listed here."""
     comments, posts = ([dump for dump in dumps if dump.kind == kind] for kind in ("comments", "submissions"))
     settings, tolerance = job.settings, "scan.max_unreadable_share"
+    folder = settings.images.folder if settings.images.enabled else None
     comment_files: dict[str, Any] = {"dumps": listing(dump.file for dump in comments), "--subreddits": only}
     return [
         Stage(
@@ -50,7 +52,9 @@ def recipe(job: Job, dumps: Sequence[Dump], rules: Sequence[files.File], only: S
         ),
         Stage("subreddits", lambda job, mod_replies: subreddits(job, rules), ["subreddits"], {"rules": listing(rules)}),
         Stage("candidates", candidates, ["candidates.before", "match.sample_size", "seed"]),
-        Stage("scores", scores, ["match.model", "match.query_prompt"], {"model": folder_revision(settings.match.model)}),
+        Stage(
+            "scores", scores, ["match.model", "match.query_prompt"], {"model": folder_revision(settings.match.model)}
+        ),
         Stage(
             "matches",
             matches,
@@ -58,6 +62,12 @@ def recipe(job: Job, dumps: Sequence[Dump], rules: Sequence[files.File], only: S
         ),
         Stage("threads", threads, ["threads"]),
         Stage("pairs", pairs),
+        Stage(
+            "images",
+            images,
+            [f"images.{key}" for key in ("enabled", "folder", "max_mb", "max_megapixels", "allow_private_addresses")],
+            {"image files": listing(files.list_files([folder])) if folder else None},
+        ),
         Stage(
             "verdicts",
             verdicts,
@@ -101,7 +111,7 @@ def build(
     job: Job,
     dumps: Sequence[str] = (),
     rules: Sequence[str] = (),
-    subreddits: Sequence[str] = (),
+    only: Sequence[str] = (),
     until: str = "instances",
     force: Sequence[str] = (),
     dry_run: bool = False,
@@ -111,7 +121,6 @@ def build(
     if job.workspace.is_imported:
         raise UserError(f"{job.workspace.uri} holds an imported release, which a build would replace. Use another.")
     dumps, rules = dumps or job.workspace.manifest.dumps, rules or job.workspace.manifest.rules
-    only = sorted({subreddit_name(name) for name in subreddits if name.strip()})
     stages = recipe(job, *find_inputs(dumps, rules, only, until), only)[: TABLES.index(until) + 1]
     if dry_run:
         run_stages(job, stages, force, dry_run=True)

@@ -35,6 +35,8 @@ MEANINGS = {
     "thread_cycle": "The thread's parents form a loop.",
     "thread_too_deep": "The thread is deeper than threads.max_depth.",
     "no_compliant_thread": "No clean, unanswered comment at a like depth is left in the submission.",
+    "image_gone": "An image of the post no longer exists, or is no usable image.",
+    "image_try_later": "An image of the post could not be had for now; the next build tries again.",
     "not_a_violation": "The verifier found that the reply only discusses the rule, or is unrelated to it.",
     "no_verdict": "The verifier refused, gave no label, or could not fit the reply.",
     "rule_name_unusable": "The rule's name is empty or repeated, so no single option is right.",

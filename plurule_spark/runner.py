@@ -77,7 +77,8 @@ def run_stages(job: Job, stages: Sequence[Stage], force: Collection[str] = (), d
             say(f"{stage.table:<12} {f'would run ({reason})' if reason else 'up to date'}")
         elif reason:
             if stage.table in force:
-                files.remove(job.workspace.own(f"scans/{stage.table}.json"))
+                for memory in (f"scans/{stage.table}.json", f"journal/{stage.table}"):
+                    files.remove(job.workspace.own(memory))
             run_stage(job, stage)
         rerun += [stage.table] if reason else []
     if not rerun:

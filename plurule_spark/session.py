@@ -109,7 +109,9 @@ def start(settings: Spark, log: str, uses_s3: bool = False) -> "SparkSession":
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     try:
         with output_to(log):
-            return SparkSession.builder.config(map={**options, **loopback, **local_options(settings, uses_s3)}).getOrCreate()
+            return SparkSession.builder.config(
+                map={**options, **loopback, **local_options(settings, uses_s3)}
+            ).getOrCreate()
     except Exception as error:
         raise UserError(
             f"Spark did not start; see {log}. Its first start downloads Delta and GraphFrames, which needs a network."

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from urllib.parse import unquote
 
 import msgspec
@@ -23,7 +23,7 @@ FORMAT = 1
 # The tables of a build, in order.
 TABLES = (
     "mod_replies", "comments", "submissions", "subreddits", "candidates", "scores", "matches",
-    "threads", "pairs", "verdicts", "instances",
+    "threads", "pairs", "images", "verdicts", "instances",
 )  # fmt: skip
 Row = TypeVar("Row")
 
@@ -87,7 +87,9 @@ class Workspace:
 
     def require(self, table: str) -> Record:
         if table not in self.manifest.stages or self.version(table) is None:
-            raise UserError(f"{self.uri} has no {table} yet. Run plurule build or plurule import, or check --workspace.")
+            raise UserError(
+                f"{self.uri} has no {table} yet. Run plurule build or plurule import, or check --workspace."
+            )
         return self.manifest.stages[table]
 
     @property
@@ -133,8 +135,8 @@ class Workspace:
 
     def rows(self, table: str, row_type: type[Row], **equal: str) -> list[Row]:
         """The columns that the type names, of the rows that have these values."""
-        found = self.select(table, schema_of(row_type).names, **equal)
-        return msgspec.convert(found, list[row_type])  # type: ignore[valid-type, no-any-return]
+        found = self.select(table, schema_of(cast(type, row_type)).names, **equal)
+        return msgspec.convert(found, list[row_type])  # type: ignore[valid-type]
 
     def select(self, table: str, columns: Sequence[str] | None = None, **equal: str) -> list[dict[str, Any]]:
         found = []
@@ -149,12 +151,12 @@ class Workspace:
                     found += (rows if mask is None else rows.filter(mask)).to_pylist()
         return found
 
-    def drop_reasons(self, table: str) -> Counter[str | None]:
-        counts: Counter[str | None] = Counter()
-        for batch in self.batches(table, ["drop_reason"], latest=True):
-            if not batch.num_columns:
-                counts[None] += batch.num_rows
-                continue
-            for entry in batch["drop_reason"].value_counts().to_pylist():
-                counts[entry["values"]] += entry["counts"]
+    def count_by(self, table: str, column: str, latest: bool = False) -> Counter[Any]:
+        counts: Counter[Any] = Counter()
+        for batch in self.batches(table, [column], latest):
+            counts.update(
+                {row["values"]: row["counts"] for row in batch[0].value_counts().to_pylist()}
+                if batch.num_columns
+                else {None: len(batch)}
+            )
         return counts

@@ -5,6 +5,7 @@ import pytest
 from plurule_spark import config, session
 from plurule_spark.api import PluRule
 from plurule_spark.demo.run import demo
+from tests.helpers import shared
 
 
 @pytest.fixture(scope="session")
@@ -30,3 +31,12 @@ def finished_demo(spark, tmp_path_factory):
 @pytest.fixture
 def demo_copy(finished_demo, tmp_path):
     return shutil.copytree(finished_demo.place, tmp_path / "workspace")
+
+
+@pytest.fixture(scope="session")
+def released(spark, tmp_path_factory):
+    """The authors' train and validation splits, with the baseline's scores."""
+    project = PluRule(tmp_path_factory.mktemp("released"), spark=spark)
+    project.import_release(shared("released"))
+    project.evaluate("baseline", split="val")
+    return project

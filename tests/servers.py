@@ -53,7 +53,9 @@ def free_port():
 def chat_reply(text, finish_reason="stop", **choice):
     return {
         "model": "scripted-2027",
-        "choices": [{"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": text}} | choice],
+        "choices": [
+            {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": text}} | choice
+        ],
         "usage": {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110},
     }
 

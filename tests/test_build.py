@@ -33,7 +33,7 @@ def test_every_reply_of_the_demo_ends_where_it_should(finished_demo):
 
 def test_the_demo_has_a_case_for_every_drop_reason(finished_demo):
     seen = {reason for stage in finished_demo.status(as_json=True)["stages"] for reason in stage["dropped"]}
-    assert set(MEANINGS) - seen == set()
+    assert set(MEANINGS) - seen == {"image_try_later"}  # the demo downloads nothing
 
 
 def test_instances_hold_their_text_and_right_answers(finished_demo):
@@ -49,7 +49,14 @@ def test_instances_hold_their_text_and_right_answers(finished_demo):
 
 def test_a_second_demo_build_and_the_readers_start_no_jvm(finished_demo):
     place, no_java = finished_demo.place, os.environ | {"JAVA_HOME": "/nowhere"}
-    again = ["--conf", "demo", "--set", f"images.folder={place}/sample/images", "--subreddits", ",".join(load_sample().subreddits)]
+    again = [
+        "--conf",
+        "demo",
+        "--set",
+        f"images.folder={place}/sample/images",
+        "--subreddits",
+        ",".join(load_sample().subreddits),
+    ]
     assert "Nothing to do" in plurule("build", "--workspace", place, *again, env=no_java).stdout
     assert "comment_edited" in plurule("status", "--workspace", place, env=no_java).stdout
     planned = plurule("build", "--workspace", place, *again, "--set", "match.min_score=0.6", "--dry-run", env=no_java)
@@ -101,5 +108,11 @@ def test_every_setting_that_changes_a_build_is_in_a_fingerprint(finished_demo):
     every = {key for key, _ in config.flatten(config.parse_yaml(config.bundled("local"), ""), "")}
     # Those of the models enter through the model's key.
     elsewhere = {key for key in every if key.startswith(("spark.", "eval.", "engine.", "openai."))}
-    speed_only = {"scan.group_mb", "scan.max_line_mb", "match.batch_tokens", "images.per_host", "images.timeout_seconds"}
+    speed_only = {
+        "scan.group_mb",
+        "scan.max_line_mb",
+        "match.batch_tokens",
+        "images.per_host",
+        "images.timeout_seconds",
+    }
     assert every - prints - elsewhere == speed_only

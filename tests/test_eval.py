@@ -109,7 +109,11 @@ def test_a_stopped_run_keeps_its_finished_responses(demo_copy, stop):
         with pytest.raises(UserError, match="Another command"):
             PluRule(demo_copy).evaluate("baseline")
         deadline = time.monotonic() + 30
-        while stop == signal.SIGKILL and not read_journal(journal_folder(workspace), Response) and time.monotonic() < deadline:
+        while (
+            stop == signal.SIGKILL
+            and not read_journal(journal_folder(workspace), Response)
+            and time.monotonic() < deadline
+        ):
             time.sleep(0.2)
         process.send_signal(stop)
         assert b"Traceback" not in process.communicate(timeout=30)[1] and process.returncode != 0
@@ -121,7 +125,15 @@ def test_a_stopped_run_keeps_its_finished_responses(demo_copy, stop):
 
 def test_the_openai_back_end_against_transformers_serve(demo_copy, spark, monkeypatch, tmp_path):
     port, name = free_port(), "HuggingFaceTB/SmolLM2-135M-Instruct"
-    command = [Path(sys.executable).with_name("transformers"), "serve", name, "--host", "127.0.0.1", "--port", str(port)]
+    command = [
+        Path(sys.executable).with_name("transformers"),
+        "serve",
+        name,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
     with (tmp_path / "serve.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
         try:
             while server.poll() is None:

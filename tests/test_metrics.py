@@ -34,17 +34,35 @@ def test_intervals_agree_with_a_plain_resampling_loop(seed):
 def test_breakdowns_changes_and_correlations():
     rng = random.Random(1)
     dataset = [
-        Grouping(f"m{n}", "test" if n % 2 else "train", f"s{n % 17}", f"r{n % 5}", "fr" if n < 10 else "de" if n < 19 else "en", "Games", f"k{int(n**0.4)}")
+        Grouping(
+            f"m{n}",
+            "test" if n % 2 else "train",
+            f"s{n % 17}",
+            f"r{n % 5}",
+            "fr" if n < 10 else "de" if n < 19 else "en",
+            "Games",
+            f"k{int(n**0.4)}",
+        )
         for n in range(200)
     ]
     scored = [row for row in dataset if row.split == "test"]
     predictions = [
-        Prediction("run", row.mod_comment_id, side, context, "(a)", is_correct=context == "discussion" or rng.random() < 0.5, outcome="answered")
+        Prediction(
+            "run",
+            row.mod_comment_id,
+            side,
+            context,
+            "(a)",
+            is_correct=context == "discussion" or rng.random() < 0.5,
+            outcome="answered",
+        )
         for context in ("comment", "discussion", "images")
         for row in scored
         for side in SIDES
     ]
-    run = Run(*["run"] * 2, None, [], "test", [], "two_step", None, 100, 125, 25, 0, [], None, 0, True, "{}", "v", "0", 0)
+    run = Run(
+        *["run"] * 2, None, [], "test", [], "two_step", None, 100, 125, 25, 0, [], None, 0, True, "{}", "v", "0", 0
+    )
     rows = {(m.context, m.breakdown, m.group, m.metric): m for m in compute(run, predictions, dataset, SETTINGS)}
     assert {group for _, breakdown, group, _ in rows if breakdown == "language"} == {"en", "fr"}
     assert rows["comment", "language", "fr", "accuracy"].instances == 5

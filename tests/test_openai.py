@@ -53,9 +53,12 @@ def test_one_bad_request_fails_alone(respond):
         "long": api_error(400, None, "This model's maximum context length is 10 tokens"),
     }
     requests = questions(*replies) | {"image": Request((Picture("x.png", "absent"),), max_tokens=5)}
-    reasons = {key: row.finish_reason for key, row in respond(lambda request: replies[asked(request)], requests).items()}
+    reasons = {
+        key: row.finish_reason for key, row in respond(lambda request: replies[asked(request)], requests).items()
+    }
     assert reasons == {
-        "fine": "stop", "cut": "length", "filtered": "refused", "stopped": "refused", "long": "too_long", "image": "bad_image",
+        "fine": "stop", "cut": "length", "filtered": "refused", "stopped": "refused",
+        "long": "too_long", "image": "bad_image",
     }  # fmt: skip
 
 
@@ -93,7 +96,11 @@ def test_a_server_error_is_retried_and_a_lasting_one_leaves_the_request_unanswer
 )
 def test_a_bad_key_or_a_spent_quota_stops_at_once(respond, reply, message):
     with pytest.raises(UserError, match=message) as raised:
-        respond(lambda request: chat_reply("ok") if asked(request) == "a" else reply, questions(*"abcdef"), "openai.concurrency=1")
+        respond(
+            lambda request: chat_reply("ok") if asked(request) == "a" else reply,
+            questions(*"abcdef"),
+            "openai.concurrency=1",
+        )
     assert (list(respond.kept), len(respond.seen)) == (["a"], 2)
     assert KEY not in str(raised.value)
 
@@ -112,13 +119,20 @@ def test_the_responses_api_gets_effort_tier_and_images_and_no_temperature(respon
     reply = {
         "model": "gpt-5.2-2025-12-11",
         "status": "completed",
-        "output": [{"type": "reasoning"}, {"type": "message", "content": [{"type": "output_text", "text": '{"choice":"(b)"}'}]}],
+        "output": [
+            {"type": "reasoning"},
+            {"type": "message", "content": [{"type": "output_text", "text": '{"choice":"(b)"}'}]},
+        ],
         "usage": {"input_tokens": 9, "output_tokens": 7},
     }
     request = Request(("look", Picture("loaf.png", name)), prefill="Hmm.", cue="Final Choice:", labels=LABELS)
     response = respond(lambda _: reply, {"k": request}, "openai.api=responses", model="gpt-5.2-high")["k"]
     sent = respond.seen[0].json
-    assert (respond.seen[0].path, sent["reasoning"], sent["service_tier"]) == ("/v1/responses", {"effort": "high"}, "flex")
+    assert (respond.seen[0].path, sent["reasoning"], sent["service_tier"]) == (
+        "/v1/responses",
+        {"effort": "high"},
+        "flex",
+    )
     assert "temperature" not in sent and sent["input"][0]["content"][1]["detail"] == "low"
     assert sent["text"]["format"]["schema"]["properties"]["choice"]["enum"] == list(LABELS)
     assert (chosen_label(response, LABELS), response.revision, response.images_shown) == ("(b)", reply["model"], 1)
@@ -128,7 +142,9 @@ def test_a_server_that_continues_is_constrained_and_gives_probabilities(respond)
     options = [{"token": token, "logprob": math.log(chance)} for token, chance in [("b", 0.6), ("a", 0.2), ("x", 0.2)]]
     tokens = [{"token": " (", "top_logprobs": []}, {"token": "b", "top_logprobs": options}]
     request = Request(("q",), prefill="Hmm.", cue="\n\nFinal Choice:", labels=LABELS)
-    response = respond(lambda _: chat_reply(" (b)", logprobs={"content": tokens}), {"k": request}, "openai.can_continue=true")["k"]
+    response = respond(
+        lambda _: chat_reply(" (b)", logprobs={"content": tokens}), {"k": request}, "openai.can_continue=true"
+    )["k"]
     sent = respond.seen[0].json
     assert sent["messages"][-1] == {"role": "assistant", "content": "Hmm.\n\nFinal Choice:"}
     assert sent["continue_final_message"] and sent["structured_outputs"] == {"choice": [" (a)", " (b)"]}
@@ -139,6 +155,8 @@ def test_two_models_never_share_a_key_and_no_secret_is_in_one(monkeypatch):
     settings, models = config.load(), []
     for url in ("http://127.0.0.1:1/v1", "http://me:hunter2@127.0.0.1:2/v1?key=hunter2"):
         monkeypatch.setenv("OPENAI_BASE_URL", url)
-        models += [resolve(name, settings) for name in ("gpt-5.2-low", "gpt-5.2-high", "openai/gpt-5.2", "openai/other")]
+        models += [
+            resolve(name, settings) for name in ("gpt-5.2-low", "gpt-5.2-high", "openai/gpt-5.2", "openai/other")
+        ]
     assert len({Request(("q",)).key(model.key) for model in models}) == 8
     assert "hunter2" not in repr(models)

@@ -45,7 +45,9 @@ def test_pairing_agrees_with_the_plain_rule(seed):
         )
     comments[0]["has_moderator_reply"] = True
     answered = [row["id"] for row in comments if row["has_moderator_reply"]]
-    replies = [{"mod_comment_id": f"m{name}", "comment_id": name, "created_utc": rng.randint(0, 3)} for name in answered]
+    replies = [
+        {"mod_comment_id": f"m{name}", "comment_id": name, "created_utc": rng.randint(0, 3)} for name in answered
+    ]
     rng.shuffle(comments)
     pairs = pair_discussion(pa.Table.from_pylist(replies), pa.Table.from_pylist(comments)).to_pylist()
     found = [(row["violating_thread_ids"], row["compliant_thread_ids"], row["common_ancestors"]) for row in pairs]
@@ -73,7 +75,8 @@ def test_trees_with_a_long_chain_an_orphan_and_a_cycle(job):
 
 
 @pytest.mark.parametrize(
-    ("count", "sizes"), [(1, (1, 0, 0)), (2, (1, 0, 1)), (3, (1, 1, 1)), (9, (1, 1, 7)), (25, (2, 2, 21)), (158, (16, 16, 126))]
+    ("count", "sizes"),
+    [(1, (1, 0, 0)), (2, (1, 0, 1)), (3, (1, 1, 1)), (9, (1, 1, 7)), (25, (2, 2, 21)), (158, (16, 16, 126))],
 )
 def test_split_sizes(count, sizes):
     splits = Counter(assign_splits({f"p{number}": 1 for number in range(count)}, 0.1, 0).values())

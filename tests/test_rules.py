@@ -64,7 +64,9 @@ def test_the_shuffle_gives_every_released_option_list(released):
         for pair in row["thread_pairs"]:
             for side in SIDES:
                 options = shuffled_options(names, pair["mod_comment_id"], side)
-                assert [{"label": label(n), "rule": name} for n, name in enumerate(options)] == pair[f"{side}_answer_options"]
+                assert [{"label": label(n), "rule": name} for n, name in enumerate(options)] == pair[
+                    f"{side}_answer_options"
+                ]
                 checked += 1
     assert checked == 21_074
     assert [label(25), label(26)] == ["(z)", "(aa)"]

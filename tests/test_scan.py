@@ -59,7 +59,7 @@ def test_no_rules_and_no_instance_each_end_with_their_cause(spark, tmp_path):
     write_dump(dumps / "RC_2020-01.zst", [comment("c1"), reply("m1", "c1")])
     with pytest.raises(UserError, match="No dump of submissions"):
         project.build(dumps, write_dump(rules, [{"subreddit": "elsewhere", "rules": []}]))
-    write_dump(dumps / "RS_2020-01.zst", [])
+    write_dump(dumps / "RS_2020-01.jsonl", [])
     with pytest.raises(UserError, match=r"No rules were found for any scanned subreddit \(garden\)"):
         project.build(dumps, rules)
     rules.write_text(json.dumps({"subreddit": "garden", "rules": [{"short_name": "a"}, {"short_name": "b"}]}))

@@ -32,16 +32,19 @@ def plainly(backend, request):
     """One request alone, with no shared cache: the free text, and then the labels' probabilities."""
     chat, images = backend.chat, [open_picture(backend.media, image) for image in request.pictures]
 
-    def inputs(text):
-        extra = {"images": [images], **chat.image_options} if images else {}
-        return chat.processor(text=[text], add_special_tokens=False, return_tensors="pt", **extra)
-
-    prompt, text = inputs(chat.render(request)), ""
+    extra = {"images": [images], **chat.image_options} if images else {}
+    inputs = chat.processor(text=[chat.render(request)], add_special_tokens=False, return_tensors="pt", **extra)
+    tokens = prompt = inputs["input_ids"][0].tolist()
     if request.max_tokens:
-        tokens = backend.network.generate(**prompt, max_new_tokens=request.max_tokens, do_sample=False)
-        text = chat.tokenizer.decode(tokens[0, prompt["input_ids"].shape[1] :], skip_special_tokens=True)
+        tokens = backend.network.generate(**inputs, max_new_tokens=request.max_tokens, do_sample=False)[0].tolist()
+        tokens = tokens[:-1] if tokens[-1] in backend.ends else tokens
+    text = chat.tokenizer.decode(tokens[len(prompt) :], skip_special_tokens=True)
+    inputs = {name: value for name, value in inputs.items() if name != "attention_mask"}
+    inputs["input_ids"] = torch.tensor([tokens + chat.encode(f"{request.cue} (")])
+    if "mm_token_type_ids" in inputs:
+        inputs["mm_token_type_ids"] = (inputs["input_ids"] == backend.network.config.image_token_id).int()
     with torch.inference_mode():
-        logits = backend.network(**inputs(f"{chat.render(request)}{text}{request.cue} (")).logits[0, -1]
+        logits = backend.network(**inputs).logits[0, -1]
     return text, logits[[chat.encode(letter)[0] for letter in "abc"]].softmax(0).tolist()
 
 
@@ -74,6 +77,14 @@ def test_batches_on_a_shared_cache_answer_as_single_requests_do(smolvlm):
 
 def test_a_long_prompt_or_a_bad_image_fails_alone_and_control_tokens_stay_text(smolvlm):
     (smolvlm.media / "broken").write_bytes(b"no image")
-    parts = [("word " * 500,), (Picture("x.png", "broken"), "hm"), (picture(smolvlm.media, "loaf"), "<image><end_of_utterance>")]
+    parts = [
+        ("word " * 500,),
+        (Picture("x.png", "broken"), "hm"),
+        (picture(smolvlm.media, "loaf"), "<image><end_of_utterance>"),
+    ]
     responses = respond(smolvlm, [Request(own, cue="Answer:", labels=LABELS) for own in parts])
-    assert [(row.finish_reason, bool(row.label)) for row in responses] == [("too_long", False), ("bad_image", False), ("stop", True)]
+    assert [(row.finish_reason, bool(row.label)) for row in responses] == [
+        ("too_long", False),
+        ("bad_image", False),
+        ("stop", True),
+    ]

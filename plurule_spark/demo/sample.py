@@ -17,7 +17,9 @@ from plurule_spark.dumps.records import base36
 
 START = 1_614_589_200  # 2021-03-01
 LATE = 1_700_000_000  # after the paper's cut-off
-LINE = re.compile(r'(?P<indent> *)"?(?P<author>[^\s"]+?)"?(?: \[(?P<marks>[a-z, ]+)\])?: (?P<body>.*?)(?: -> (?P<fate>\w+))?')
+LINE = re.compile(
+    r'(?P<indent> *)"?(?P<author>[^\s"]+?)"?(?: \[(?P<marks>[a-z, ]+)\])?: (?P<body>.*?)(?: -> (?P<fate>\w+))?'
+)
 # For a post or a community that is there only to be dropped.
 STOCK_THREAD = """\
 soapbox: None of this would happen under a different government.
@@ -103,7 +105,9 @@ def draw(subject: str) -> bytes:
     else:
         for left in (50, 190):
             pen.ellipse((left, 120, left + 80, 200), outline="black", width=5)
-        pen.line([(90, 160), (130, 100), (210, 100), (160, 160), (90, 160), (130, 100), (210, 100), (230, 160)], "red", 5)
+        pen.line(
+            [(90, 160), (130, 100), (210, 100), (160, 160), (90, 160), (130, 100), (210, 100), (230, 160)], "red", 5
+        )
     image.save(encoded := io.BytesIO(), "PNG")
     return encoded.getvalue()
 

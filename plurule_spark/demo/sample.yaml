@@ -132,6 +132,7 @@ trailtalk:
         echo [loop]: The minister should resign.
           soapbox: So should the whole cabinet.
             rowan [mod]: No politics. Leave elections, parties and politicians at home. -> thread_cycle
+    - {title: The view from the summit, image: gone, drop: image_gone}
     - {title: A post that never reached the archive, lost: true, drop: submission_missing}
     - {title: My route for next spring, text: "[deleted]", drop: submission_gone}
     - {title: A cold swim at the tarn, record: {over_18: true}, drop: submission_adult}
@@ -157,6 +158,7 @@ velo_en_ville:
         braquet: Il ne manque plus que des arceaux.
     - title: Frôlé par une camionnette ce matin
       text: Je tremble encore. Est-ce que ça vaut la peine de porter plainte ?
+      image: bicycle
       thread: |
         braquet: Oui, surtout si tu as un témoin.
           poster: La boulangère a tout vu.

@@ -4,7 +4,7 @@ import bz2
 import gzip
 import lzma
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import cache
 from typing import Any, BinaryIO
 
@@ -69,7 +69,7 @@ def damaged(uri: str) -> UserError:
 
 def blocks(
     file: files.File, max_line_bytes: int, on_read: Callable[[int], object] = lambda _: None
-) -> Iterator[tuple[bytearray, int, bool]]:
+) -> Generator[tuple[bytearray, int, bool], None, None]:
     """(buffer, length, unended): the buffer holds whole lines up to length, until the next block.
 
     `unended` marks a last line that had no newline, and was given one.

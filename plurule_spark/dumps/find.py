@@ -44,7 +44,7 @@ def recognise(file: files.File) -> Dump | None:
     return None
 
 
-def find_dumps(places: Sequence[str]) -> tuple[list[Dump], list[files.File]]:
+def find_dumps(places: Sequence[str], may_be_none: bool = False) -> tuple[list[Dump], list[files.File]]:
     """The dumps at these places, and the data files there whose names are not a dump's."""
     given = set(map(files.absolute, places))
     dumps, passed_over = [], []
@@ -57,6 +57,6 @@ def find_dumps(places: Sequence[str]) -> tuple[list[Dump], list[files.File]]:
             raise UserError(f"Cannot tell whether {file.uri} holds comments or submissions. {NAMING}")
         elif re.search(rf"{ENDING}$|^R[CS]_|_(comments|submissions|posts)\.", file.name, re.I):
             passed_over.append(file)
-    if not dumps:
+    if not dumps and not may_be_none:
         raise UserError(f"No dump found in {', '.join(places)}. {NAMING}")
     return dumps, passed_over

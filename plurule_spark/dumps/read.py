@@ -51,7 +51,7 @@ class WantedIds:
     def __init__(self, search: IdSearch) -> None:
         self.search = search
         # An `id` can also belong to an award or a crosspost's parent. `link_id` is never nested.
-        self.can_be_nested = search.field == "id"
+        self.can_be_nested = search.field != "link_id"
 
     def find(self, buffer: bytearray, text: Str, lines: int) -> list[int] | None:
         offsets, seen = self.search.find(buffer, text)
@@ -89,6 +89,7 @@ def read(
     limits: Scan,
     counts: Counter[str],
     on_read: Callable[[int], object] = lambda _: None,
+    kept_lines: list[bytearray] | None = None,
 ) -> Iterator[list[Any]]:
     """The wanted records, a block at a time. Nothing may be kept from a file that raises."""
     parse, refusal = PARSERS[dump.kind], selection.refusal
@@ -109,6 +110,8 @@ def read(
                 parsed = parse(line)
                 if (reason := refusal(parsed, was_found)) is None:
                     records.append(parsed.record())
+                    if kept_lines is not None:
+                        kept_lines.append(line)
                 elif reason:
                     counts[reason] += 1
                 elif not was_found:

@@ -24,6 +24,9 @@ def compare(workspace: Workspace, settings: Settings, first: str, second: str) -
         f"  {'context':<12}" + "".join(f"{name.replace('_', ' '):<26}" for name in SCORES),
     ]
     for context in contexts:
-        cells = ("{:+.1f} [{:+.1f}, {:+.1f}]".format(*values) for _, values in scores_of(left[context] - right[context], settings))
+        cells = (
+            "{:+.1f} [{:+.1f}, {:+.1f}]".format(*values)
+            for _, values in scores_of(left[context] - right[context], settings)
+        )
         lines.append(f"  {context:<12}" + "".join(f"{cell:<26}" for cell in cells))
     return "\n".join(line.rstrip() for line in lines)

@@ -42,5 +42,7 @@ def estimate(workspace: Workspace, model: Model, second: Model, requests: Sequen
     bound = sum(cost_bound(model, request) for request in todo) + sum(cost_bound(second, call) for call in seconds)
     for request in possible:
         # A second call repeats the prompt and the whole free text.
-        bound += cost_bound(second, msgspec.structs.replace(request, max_tokens=0)) + dollars(second, request.max_tokens, 0)
+        bound += cost_bound(second, msgspec.structs.replace(request, max_tokens=0)) + dollars(
+            second, request.max_tokens, 0
+        )
     return lines if model.is_hosted else [*lines, f"Cost: at most ${bound + 0.005:,.2f}"]

@@ -97,13 +97,17 @@ def tallies(predictions: Sequence[Prediction]) -> dict[str, float]:
     return {
         **{kind: 100 * outcomes[kind] / len(predictions) for kind in FAILURES},
         # The free text ran out of tokens, and the label was then chosen all the same, as in the paper.
-        "text_cut": 100 * sum(row.finish_reason == "length" and bool(row.label) for row in predictions) / len(predictions),
+        "text_cut": 100
+        * sum(row.finish_reason == "length" and bool(row.label) for row in predictions)
+        / len(predictions),
         "images_wanted": sum(row.images_wanted for row in predictions),
         "images_shown": sum(row.images_shown for row in predictions),
     }
 
 
-def compute(run: Run, predictions: Sequence[Prediction], dataset: Sequence[Grouping], settings: Settings) -> list[Metric]:
+def compute(
+    run: Run, predictions: Sequence[Prediction], dataset: Sequence[Grouping], settings: Settings
+) -> list[Metric]:
     asked = {row.mod_comment_id for row in predictions}
     scored = [row for row in dataset if row.mod_comment_id in asked]
     marks = marks_by_context(predictions, [row.mod_comment_id for row in scored])

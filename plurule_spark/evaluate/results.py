@@ -121,7 +121,9 @@ def headline_lines(workspace: Workspace, run: Run, metrics: list[Metric]) -> lis
     lines.append(f"  {'context':<12}" + "".join(f"{title:<22}" for title in scores.values()).rstrip())
     for context in run.contexts:
         cells = "".join(f"{interval(own[context, name]):<22}" for name in scores)
-        remarks = [f"{name} {own[context, name].value:.3g}%" for name in (*FAILURES, "text_cut") if own[context, name].value]
+        remarks = [
+            f"{name} {own[context, name].value:.3g}%" for name in (*FAILURES, "text_cut") if own[context, name].value
+        ]
         if wanted := own[context, "images_wanted"].value:
             remarks.append(f"{own[context, 'images_shown'].value:.0f} of {wanted:.0f} images shown")
         lines.append(f"  {context:<12}{cells}{', '.join(remarks)}".rstrip())

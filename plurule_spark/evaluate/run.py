@@ -9,7 +9,7 @@ import msgspec
 
 from plurule_spark import __version__
 from plurule_spark.asking import ask, fold_journal
-from plurule_spark.errors import UserError
+from plurule_spark.errors import UnansweredError, UserError
 from plurule_spark.evaluate import metrics
 from plurule_spark.evaluate.estimate import estimate
 from plurule_spark.evaluate.prompts import CONTEXTS
@@ -133,7 +133,8 @@ def answer(
     due = [second_request(request, first, model, second) for request, first in zip(requests, firsts, strict=True)]
     calls = list(filter(None, due))
     # What stopped the first calls would stop the second, so only the cache is read then.
-    responses, second_stop = ask(job, second, calls, "choosing labels", budget, cached_only=stop is not None)
+    is_halted = stop is not None and not isinstance(stop, UnansweredError)
+    responses, second_stop = ask(job, second, calls, "choosing labels", budget, cached_only=is_halted)
     seconds = dict(zip(calls, responses, strict=True))
     model_key, second_key, predictions = model.key, second.key, []
     for question, request, first, call in zip(questions, requests, firsts, due, strict=True):
@@ -154,8 +155,12 @@ def save(job: Job, run: Run, predictions: list[Prediction]) -> None:
     run.is_complete, run.finished_utc = not run.unanswered, int(time.time())
     scores = metrics.compute(run, predictions, metrics.groupings(job.workspace), job.settings)
     # `runs` goes last: a run is shown only once its other rows are there.
-    for table, rows, row_type in (("predictions", predictions, Prediction), ("metrics", scores, Metric), ("runs", [run], Run)):
-        job.write(table, job.frame(rows, row_type), replace_where=f"run_id = '{run.run_id}'")  # type: ignore[arg-type]
+    for table, rows, row_type in (
+        ("predictions", predictions, Prediction),
+        ("metrics", scores, Metric),
+        ("runs", [run], Run),
+    ):
+        job.write(table, job.frame(rows, row_type), replace_where=f"run_id = '{run.run_id}'")
     say("\n".join(headline_lines(job.workspace, run, scores)))
 
 
@@ -172,7 +177,9 @@ def evaluate(
         questions = [Question(instance, side, level) for level in contexts for instance in instances for side in SIDES]
         requests = [first_request(*question, job.settings.eval, models[0]) for question in questions] if models else []
         if dry_run:
-            lines = estimate(job.workspace, models[0], models[1], requests) if models else ["The baseline asks nothing."]
+            lines = (
+                estimate(job.workspace, models[0], models[1], requests) if models else ["The baseline asks nothing."]
+            )
             say("\n".join([f"{run.title} on {run.coverage}", *lines]))
             return run
         for earlier in job.workspace.rows("runs", Run, run_id=run.run_id):
@@ -185,10 +192,16 @@ def evaluate(
             raise stop
         fold_journal(job)
         # Levels asked one at a time add up to one run.
-        other_levels = [row for row in job.workspace.rows("predictions", Prediction, run_id=run.run_id) if row.context not in contexts]
+        other_levels = [
+            row
+            for row in job.workspace.rows("predictions", Prediction, run_id=run.run_id)
+            if row.context not in contexts
+        ]
         save(job, run, other_levels + predictions)
     if not run.is_complete:
-        raise UserError(f"The run is incomplete: {run.unanswered:,} unanswered. {stop or 'Repeat the command to resume.'}")
+        raise UserError(
+            f"The run is incomplete: {run.unanswered:,} unanswered. {stop or 'Repeat the command to resume.'}"
+        )
     return run
 
 
@@ -199,7 +212,9 @@ def rescore(job: Job, name: str) -> Run:
     with job.writing():
         run = find_run(workspace, name)
         if not run.is_current(workspace):
-            raise UserError(f"The instances have changed since run {run.run_id}. Run eval again; known answers are kept.")
+            raise UserError(
+                f"The instances have changed since run {run.run_id}. Run eval again; known answers are kept."
+            )
         fold_journal(job)
         predictions = workspace.rows("predictions", Prediction, run_id=run.run_id)
         instances = {row.mod_comment_id: row for row in workspace.rows("instances", Instance, split=run.split)}

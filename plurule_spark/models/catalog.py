@@ -42,7 +42,12 @@ class Model(Struct):
         """Two models that could answer differently never have the same key."""
         engine = self.engine
         if self.is_hosted:
-            how: list[object] = [engine.dtype, engine.max_context, engine.split_images, self.backend == "vllm" and engine.vllm]
+            how: list[object] = [
+                engine.dtype,
+                engine.max_context,
+                engine.split_images,
+                self.backend == "vllm" and engine.vllm,
+            ]
         else:
             how = [self.endpoint, self.api, self.entry.reasoning_effort, self.openai.image_detail, self.can_continue]
         return digest([self.backend, self.id, self.revision, *how])[:32]

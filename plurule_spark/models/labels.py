@@ -12,10 +12,14 @@ LATEX = r"(?:\\[(\[]\s*)?(?:\\(?:boxed|text|textbf|mathrm|mathbf)\{){0,2}"
 # A letter without brackets must not run on into a sentence: "the answer is a violation of ...".
 LABEL = r"(?:\((?P<round>[a-z]{1,2})\)|(?P<bare>[a-z]{1,2})(?=[*_`$\"}\])]|[.,:;!]?[ \t]*$|[.,:;!]\s))"
 ANNOUNCEMENT = (
-    r"\b(?:(?:answer|choice|option|verdict|conclusion|label|correction)[*_\"]{0,3}(?:\s*[:=]|\s+(?:is|would be|should be):?)"
+    r"\b(?<!wrong )(?<!incorrect )(?<!tempting )(?:(?:answer|choice|option|verdict|conclusion|label|correction)[*_\"]{0,3}"
+    r"(?:\s*[:=]|\s+(?:is|would be|should be):?)"
     r"|I(?: will|'ll| would|'d)? (?:choose|pick|select|go with)|(?:change|changing) my answer to)"
 )
-STATED = re.compile(rf"{ANNOUNCEMENT}{DECOR}(?:option\s)?{LATEX}{DECOR}{LABEL}|\\boxed\{{{LATEX}\(?(?P<boxed>[a-z]{{1,2}})\)?\}}", re.I | re.M)
+STATED = re.compile(
+    rf"{ANNOUNCEMENT}{DECOR}(?:option\s)?{LATEX}{DECOR}{LABEL}|\\boxed\{{{LATEX}\(?(?P<boxed>[a-z]{{1,2}})\)?\}}",
+    re.I | re.M,
+)
 LINE_START = re.compile(rf"^[ \t>#*_`$-]{{0,12}}{LABEL}(?P<rest>.*)", re.I | re.M)
 EMPHASISED = re.compile(r"\*\*\((?P<round>[a-z]{1,2})\)[^*\n]{0,200}\*\*|\$\(?(?P<bare>[a-z]{1,2})\)?\$")
 MENTION = re.compile(r"(?<!\w)\((?P<round>[a-z]{1,2})\)", re.I)
@@ -26,7 +30,8 @@ DOUBT = re.compile(
     re.I,
 )
 SETTLES = re.compile(
-    r"(?:\b(?:it(?: is|'s)|should be|must be|make (?:it|that)|actually|rather|instead|no)|:)[\s,*]{0,6}\((?P<round>[a-z]{1,2})\)"
+    r"(?:\b(?:it(?: is|'s)|should be|must be|make (?:it|that)|actually|rather|instead|no)|:)"
+    r"[\s,*]{0,6}\((?P<round>[a-z]{1,2})\)"
     r"(?!\s+(?:is|was) (?:not|wrong))",
     re.I,
 )
@@ -43,7 +48,8 @@ def standing_alone(text: str, labels: Collection[str]) -> list[tuple[str, re.Mat
     starts = [
         (label, match)
         for label, match in found(LINE_START, text, labels)
-        if not re.match(r"[*_\s]*[a-z]", match["rest"]) and (match["round"] or not re.search(r"\w", match["rest"]) or match["rest"][0] in ").")
+        if not re.match(r"[*_\s]*[a-z]", match["rest"])
+        and (match["round"] or not re.search(r"\w", match["rest"]) or match["rest"][0] in ").")
     ]
     marked = starts + found(EMPHASISED, text, labels)
     if len({label for label, _ in marked}) == 1:

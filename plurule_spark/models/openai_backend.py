@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import openai
 
-from plurule_spark.errors import UserError
+from plurule_spark.errors import UnansweredError, UserError
 from plurule_spark.models.catalog import OPENAI_HOST, Model
 from plurule_spark.models.cost import Budget, CapReachedError, cost_bound, dollars
 from plurule_spark.models.openai_api import call_chat, call_responses
@@ -114,7 +114,9 @@ class OpenAIBackend:
         if self.stop:
             raise self.stop
         if len(kept) < len(requests):
-            raise UserError(f"{self.model.endpoint} failed on some requests: {self.problem} Repeat the command to resume.")
+            raise UnansweredError(
+                f"{self.model.endpoint} failed on some requests: {self.problem} Repeat the command to resume."
+            )
 
     def wait_for(self, workers: list[threading.Thread]) -> None:
         deadline = None
@@ -166,7 +168,9 @@ class OpenAIBackend:
             except (openai.APIError, ValueError, TypeError, AttributeError, IndexError) as error:
                 self.note(error)  # no connection, or a reply that is not the API's
                 if not self.successes and attempt >= 2 and not isinstance(error, openai.APITimeoutError):
-                    raise UserError(f"No answer from {self.model.endpoint}: {self.problem} Check OPENAI_BASE_URL.") from None
+                    raise UserError(
+                        f"No answer from {self.model.endpoint}: {self.problem} Check OPENAI_BASE_URL."
+                    ) from None
             if attempt < self.model.openai.retries:
                 time.sleep(pause)
         self.failures_in_a_row += 1

@@ -158,7 +158,9 @@ class TransformersBackend:
         for name, value in vision.items():
             per_token = value.dim() == 2 and "token_type" in name
             value = value[:, : len(shared)] if per_token else value
-            vision = vision | {name: value.to(self.network.device, self.network.dtype if value.is_floating_point() else None)}
+            vision = vision | {
+                name: value.to(self.network.device, self.network.dtype if value.is_floating_point() else None)
+            }
         with torch.inference_mode():
             batch = Batch(self.network, shared, len(rows), vision)
             unfed = [row.prompt[len(shared) :] for row in rows]

@@ -46,7 +46,7 @@ class VllmBackend:
                 f"{model.name} needs vLLM. Install it with `pip install vllm`, or use transformers/{model.id}."
             ) from None
         self.vllm, self.chat, self.media = vllm, Chat(model), media
-        arguments = {
+        arguments: dict[str, Any] = {
             "revision": hub_revision(model.revision),
             "tensor_parallel_size": model.engine.tensor_parallel,
             "max_model_len": model.engine.max_context and self.chat.max_context,
@@ -102,7 +102,9 @@ class VllmBackend:
         room = self.max_context - length - len(self.chat.label_tokens(request)[0]) - 1
         if room < min(1, request.max_tokens):
             raise UnfitError("too_long")
-        flight = Flight(request, prompt, Response(key, "stop", prompt_tokens=length, images_shown=len(request.pictures)))
+        flight = Flight(
+            request, prompt, Response(key, "stop", prompt_tokens=length, images_shown=len(request.pictures))
+        )
         if not request.max_tokens:
             self.choose(flight, [])
             return flight

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -12,7 +11,7 @@ from plurule_spark.dumps.decode import blocks
 from plurule_spark.dumps.find import ENDING, recognise
 from plurule_spark.dumps.records import UNREADABLE, Parser, whole
 from plurule_spark.errors import UserError
-from plurule_spark.reddit.text import clean, rule_text
+from plurule_spark.reddit.text import clean, rule_text, subreddit_name
 
 MAX_DOCUMENT_BYTES = 1 << 30  # a hydrated release is one line of a few hundred megabytes
 
@@ -72,10 +71,6 @@ class Entry(Struct):
 
 
 parse_entry, parse_entries = Parser(Entry), Parser(list[Entry])
-
-
-def subreddit_name(text: str) -> str:
-    return re.sub(r"^/?r/", "", text.strip().lower()).rstrip("/")
 
 
 def numbered(entries: list[RuleEntry]) -> list[Rule]:

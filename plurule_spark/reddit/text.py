@@ -46,3 +46,7 @@ def rule_text(name: str, description: str, reason: str) -> str:
 
 def language_root(language: str | None) -> str | None:
     return re.split("[-_]", language.strip().lower())[0] if language else None
+
+
+def subreddit_name(text: str) -> str:
+    return re.sub(r"^/?r/", "", text.strip().lower()).rstrip("/")

@@ -11,7 +11,7 @@ from plurule_spark.reddit.rules import Subreddit
 from plurule_spark.reddit.text import is_gone
 from plurule_spark.workspace import Workspace
 
-REPLY_TABLES = ("candidates", "matches", "pairs", "verdicts", "instances")
+REPLY_TABLES = ("candidates", "matches", "pairs", "images", "verdicts", "instances")
 
 
 def quoted(text: str) -> str:

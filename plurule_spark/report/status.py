@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from plurule_spark.config import Settings
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.results import Run, headline_lines, read_metrics
+from plurule_spark.report.dataset import dataset_counts, dataset_text
 from plurule_spark.workspace import TABLES, Record, Workspace
 
 UNREADABLE_FILES_SHOWN = 10
@@ -15,7 +17,9 @@ def rows_in(record: Record) -> int:
 
 def stage_lines(table: str, record: Record, remark: str = "") -> list[str]:
     notes = record.notes
-    lines = [f"{table:<12} {rows_in(record):>14,} in {record.kept:>12,} kept {record.seconds:>8.1f} s  {remark}".rstrip()]
+    lines = [
+        f"{table:<12} {rows_in(record):>14,} in {record.kept:>12,} kept {record.seconds:>8.1f} s  {remark}".rstrip()
+    ]
     lines += [f"{'':<12} {count:>14,} {reason}" for reason, count in record.dropped.items()]
     unreadable = sorted(notes.get("unreadable_lines", {}).items(), key=lambda entry: -entry[1])
     details = [f"{count:,} unreadable line(s) in {uri}" for uri, count in unreadable[:UNREADABLE_FILES_SHOWN]]
@@ -41,20 +45,27 @@ def state(workspace: Workspace, table: str) -> str:
 def finished_stages(workspace: Workspace) -> dict[str, Record]:
     stages = workspace.manifest.stages
     if not stages:
-        raise UserError(f"{workspace.uri} has no finished stage. Run plurule build or plurule import, or check --workspace.")
+        raise UserError(
+            f"{workspace.uri} has no finished stage. Run plurule build or plurule import, or check --workspace."
+        )
     return {table: stages[table] for table in TABLES if table in stages}
 
 
-def status(workspace: Workspace) -> dict[str, Any]:
+def status(workspace: Workspace, settings: Settings) -> dict[str, Any]:
     stages = [
         {"table": table, "state": state(workspace, table), "rows_in": rows_in(record), "rows_kept": record.kept}
         | {"dropped": record.dropped, "seconds": record.seconds, "notes": record.notes}
         for table, record in finished_stages(workspace).items()
     ]
-    return {"workspace": workspace.uri, "stages": stages, "runs": workspace.rows("runs", Run)}
+    return {
+        "workspace": workspace.uri,
+        "stages": stages,
+        "dataset": dataset_counts(workspace, settings),
+        "runs": workspace.rows("runs", Run),
+    }
 
 
-def status_text(workspace: Workspace) -> str:
+def status_text(workspace: Workspace, settings: Settings) -> str:
     remarks = {
         "finished": "",
         "unfinished": "(a later run of this stage has not finished)",
@@ -63,6 +74,7 @@ def status_text(workspace: Workspace) -> str:
     lines = []
     for table, record in finished_stages(workspace).items():
         lines += stage_lines(table, record, remarks[state(workspace, table)])
+    lines += ["", table] if (table := dataset_text(workspace, settings)) else []
     metrics = read_metrics(workspace, breakdown="all")
     for run in workspace.rows("runs", Run):
         lines += ["", *headline_lines(workspace, run, metrics)]

@@ -1,7 +1,7 @@
 """`candidates`: every human moderator reply, with the filters that need no model applied first."""
 
 import calendar
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
@@ -36,7 +36,7 @@ def threshold_sample(replies: DataFrame, size: int, seed: int) -> DataFrame:
     return notices.select("id", turn.alias("turn")).orderBy("turn", "id").limit(size).select("id")
 
 
-def clean_texts(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def clean_texts(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         bodies = batch["text"].to_pylist()
         cleaned = {body: clean(body) for body in set(bodies) if body is not None}

@@ -26,9 +26,11 @@ def mod_replies(job: Job, dumps: Sequence[Dump], subreddits: Sequence[str]) -> d
     return scan(job, "mod_replies", "comments", dumps, selection, purpose(job, bot_names, subreddits))
 
 
-def scan_for(job: Job, kind: Kind, dumps: Sequence[Dump], field: str, keys: Keys) -> dict[str | None, int]:
+def scan_for(
+    job: Job, kind: Kind, dumps: Sequence[Dump], field: str, keys: Keys, keep_absent: bool = False
+) -> dict[str | None, int]:
     wanted = purpose(job, field, hashlib.sha256(keys.tobytes()).hexdigest())
-    return scan(job, kind, kind, dumps, WantedIds(IdSearch(field, keys)), wanted)
+    return scan(job, kind, kind, dumps, WantedIds(IdSearch(field, keys)), wanted, keep_absent)
 
 
 def discussions(job: Job, kind: Kind, dumps: Sequence[Dump]) -> dict[str | None, int]:

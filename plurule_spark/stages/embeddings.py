@@ -66,11 +66,13 @@ def with_vectors(job: Job, texts: DataFrame) -> DataFrame:
 
 def embed_new(job: Job, new: DataFrame, count: int, work: Any) -> None:
     tasks = min(gpus.model_slots(job), 1 + count // TEXTS_WORTH_A_WORKER)
-    threads = max(1, job.slots // tasks) if job.spark.sparkContext.master.startswith("local") else 1
+    threads = max(1, job.slots // tasks) if job.is_local_mode else 1
     commits = 1 + count // (TEXTS_PER_COMMIT * tasks)
     with bar("embedding", count, " texts") as progress:
         for commit in range(commits):
             meters = job.scratch()
             share = new.where(F.pmod(F.xxhash64("key"), F.lit(commits)) == commit).repartition(tasks)
             with watching(meters, progress, count // commits):
-                job.write("embeddings", gpus.map_on_gpus(job, share, partial(work, threads, meters), SCHEMA), append=True)
+                job.write(
+                    "embeddings", gpus.map_on_gpus(job, share, partial(work, threads, meters), SCHEMA), append=True
+                )

@@ -13,6 +13,7 @@ from plurule_spark.instance import NO_RULE, SIDES, Instance, label, shuffled_opt
 from plurule_spark.job import Job
 from plurule_spark.reddit.rules import Subreddit
 from plurule_spark.reddit.text import language_root
+from plurule_spark.stages.images import PairImages
 from plurule_spark.stages.splits import assign_splits
 
 Row = TypeVar("Row")
@@ -73,7 +74,13 @@ def split(kept: list[Instance], share: float, seed: int) -> None:
 
 
 def instances(
-    job: Job, pairs: DataFrame, verdicts: DataFrame, comments: DataFrame, submissions: DataFrame, subreddits: DataFrame
+    job: Job,
+    pairs: DataFrame,
+    images: DataFrame,
+    verdicts: DataFrame,
+    comments: DataFrame,
+    submissions: DataFrame,
+    subreddits: DataFrame,
 ) -> DataFrame:
     """Assembled on the driver: the whole archive gives some 13,000 instances."""
     verified = pairs.join(verdicts.where("drop_reason IS NULL"), "mod_comment_id", "left_semi")
@@ -81,11 +88,13 @@ def instances(
     texts = fetch(comments, verified.select(F.explode(comment_ids).alias("id")), Comment)
     posts = fetch(submissions, verified.select(F.col("submission_id").alias("id")), Submission)
     communities = fetch(subreddits, verified.select("subreddit"), Subreddit)
+    pictures = fetch(images, verified.select("mod_comment_id"), PairImages)
     rows = [assemble(pair, communities[pair["subreddit"]]) for pair in verified.toArrow().to_pylist()]
     rows.sort(key=lambda instance: (instance.subreddit, instance.mod_comment_id))
     for instance in rows:
         instance.fill(texts, posts)
-        instance.num_images = len(posts[instance.submission_id].image_urls)
+        instance.images = [result.picture for result in pictures[instance.mod_comment_id].images]
+        instance.num_images = len(instance.images or posts[instance.submission_id].image_urls)
         instance.drop_reason = instance.drop_reason or drop_reason(instance, job.settings.instances)
     kept = [instance for instance in rows if not instance.drop_reason]
     split(kept, job.settings.instances.held_out_share, job.settings.seed)

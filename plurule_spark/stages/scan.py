@@ -122,13 +122,13 @@ class Scanner:
         self.ledger.version = self.job.workspace.version(self.table)
         files.write_bytes(self.place, msgspec.json.encode(self.ledger))
 
-    def forget_stale(self, dumps: Sequence[Dump], purpose: str) -> None:
+    def forget_stale(self, dumps: Sequence[Dump], purpose: str, keep_absent: bool) -> None:
         """Leaves in the ledger and the table only the files that need no new reading."""
         known, version = self.ledger.files, self.job.workspace.version(self.table)
         if purpose != self.ledger.purpose or version is None or version < (self.ledger.version or 0):
             known = {}
         present = {dump.source for dump in dumps}
-        if gone := known.keys() - present:
+        if not keep_absent and (gone := known.keys() - present):
             say(f"{self.table}: {len(gone):,} file(s) removed or changed, such as {known[min(gone)].uri}")
             known = {source: file for source, file in known.items() if source in present and not file.overlaps}
         if len(known) == len(self.ledger.files) and version == self.ledger.version:
@@ -178,14 +178,21 @@ class Scanner:
 
 
 def scan(
-    job: Job, table: str, kind: Kind, dumps: Sequence[Dump], selection: Selection, purpose: str
+    job: Job,
+    table: str,
+    kind: Kind,
+    dumps: Sequence[Dump],
+    selection: Selection,
+    purpose: str,
+    keep_absent: bool = False,
 ) -> dict[str | None, int]:
     """Brings the table up to date with these files, and returns the funnel's counts.
 
     `purpose` stands for the selection: files read for the same purpose are not read again.
+    The rows of a file that is no longer given are deleted, unless `keep_absent`.
     """
     scanner = Scanner(job, table, kind)
-    scanner.forget_stale(dumps, purpose)
+    scanner.forget_stale(dumps, purpose, keep_absent)
     unread = [dump for dump in dumps if dump.source not in scanner.ledger.files]
     if not dumps:
         job.write(table, job.spark.createDataFrame([], scanner.schema))
@@ -203,7 +210,7 @@ def scan(
     for file in scanned:
         totals.update(file.counts)
     job.notes |= {
-        "files": len(dumps),
+        "files": len(scanned),
         "files_read": len(unread),
         "unreadable_lines": {file.uri: bad for file in scanned if (bad := file.counts.get("unreadable"))},
     }

@@ -1,6 +1,5 @@
 """`subreddits`: the communities whose moderators replied, with their rules."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
@@ -26,13 +25,9 @@ def drop_reason(subreddit: Subreddit, settings: Subreddits) -> str | None:
 
 
 def subreddits(job: Job, sources: Sequence[files.File]) -> DataFrame:
-    replies: Counter[str] = Counter()
-    for batch in job.workspace.batches("mod_replies", ["subreddit"]):
-        replies.update(batch[0].to_pylist())
+    replies = job.workspace.count_by("mod_replies", "subreddit")
     if not replies:
-        raise UserError(
-            "The dumps hold no reply to a comment by a human moderator. Add dumps, or check --subreddits."
-        )
+        raise UserError("The dumps hold no reply to a comment by a human moderator. Add dumps, or check --subreddits.")
     with bar("rules", sum(file.size for file in sources), "B") as progress:
         rows = read_rules(sources, replies, progress.update)
     if not any(row.rules for row in rows):

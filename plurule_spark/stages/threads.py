@@ -42,7 +42,9 @@ def climb(job: Job, vertices: DataFrame, climbing: int) -> DataFrame:
 def threads(job: Job, comments: DataFrame, matches: DataFrame) -> DataFrame:
     flags = ["id", "is_gone", "has_media", "distinguished"]
     discussions = matches.where("drop_reason IS NULL").select("submission_id")
-    own = job.pin(comments.join(discussions, "submission_id", "left_semi").select("submission_id", "parent_id", "score", *flags))
+    own = job.pin(
+        comments.join(discussions, "submission_id", "left_semi").select("submission_id", "parent_id", "score", *flags)
+    )
     parents = own.select("submission_id", F.col("id").alias("parent_id"), F.struct(*flags).alias("parent"))
     own_flaw = first_failure(comment_checks(F.struct(*flags), "comment"))
     is_reply = F.col("parent_id").isNotNull()

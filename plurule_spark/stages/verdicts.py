@@ -51,10 +51,10 @@ def verdict(mod_comment_id: str, response: Response, min_probability: float | No
     return Verdict(mod_comment_id, label, probability, None if is_violation else "not_a_violation")
 
 
-def verdicts(job: Job, pairs: DataFrame, subreddits: DataFrame) -> DataFrame:
+def verdicts(job: Job, pairs: DataFrame, images: DataFrame, subreddits: DataFrame) -> DataFrame:
     settings = job.settings.verify
     rows = (
-        pairs.where("drop_reason IS NULL")
+        pairs.join(images.where("drop_reason IS NULL"), "mod_comment_id", "left_semi")
         .join(subreddits.select("subreddit", "rules"), "subreddit")
         .select("mod_comment_id", F.get("rules", F.col("rule_index").cast("int") - 1).rule_comprehensive, "text")
         .collect()

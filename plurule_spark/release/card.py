@@ -1,0 +1,47 @@
+"""The dataset card that goes with an export."""
+
+from collections.abc import Sequence
+
+from plurule_spark import __version__
+from plurule_spark.report.dataset import SplitCounts
+
+SIGNATURE = "Exported by plurule-spark"
+LIMITS = [
+    "Only public moderator replies are seen, so silent removals and the worst violations are missing.",
+    "Most of the data is English.",
+    "A rule may be newer than the comment that it labels.",
+    "Offences that need a user's history cannot be judged.",
+    "The data could teach people to evade moderation.",
+    "A model matched each reply to its rule, so some labels are wrong. A compliant comment is only one that no "
+    "moderator answered.",
+]
+
+
+def card(counts: Sequence[SplitCounts], origin: str, has_text: bool, is_parquet: bool) -> str:
+    front = ["pretty_name: PluRule", "task_categories: [multiple-choice]"]
+    if is_parquet:
+        front += ["configs:", "- config_name: default", "  data_files:"]
+        front += [f"  - {{split: {row.split}, path: {row.split}.parquet}}" for row in counts]
+    content = (
+        "This export holds Reddit users' text, account names and images. Check Reddit's terms before you share it."
+        if has_text
+        else "This export holds ids, rules, options and labels, and no comment text, account name or image."
+    )
+    lines = [
+        *("---", *front, "---", "", "# PluRule", ""),
+        "Which rule of a Reddit community does a comment break, if any? Each instance pairs a thread in which a "
+        "moderator cited a rule with one from the same submission that no moderator answered.",
+        "",
+        "The benchmark and its method are the work of Kachwala, Truong, Muralidharan, Kwak, An and Menczer "
+        "(2026, arXiv:2605.17187). Cite their paper when you use it.",
+        *("", f"{SIGNATURE} {__version__}. {origin} {content}", ""),
+        "| Split | Instances | Comments | Images | Subreddits | Rules |",
+        "|---|--:|--:|--:|--:|--:|",
+        *(
+            f"| {r.split} | {r.instances:,} | {r.comments:,} | {r.images:,} | {r.subreddits:,} | {r.rules:,} |"
+            for r in counts
+        ),
+        *("", "## Limits", ""),
+        *(f"- {limit}" for limit in LIMITS),
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,119 @@
+"""`hydrate`: the text and images of an imported release, from the dumps that can hold them."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+from plurule_spark.dumps.find import Dump, Kind, find_dumps
+from plurule_spark.dumps.search import keys_of
+from plurule_spark.dumps.whereabouts import Whereabouts
+from plurule_spark.errors import UserError
+from plurule_spark.instance import Instance
+from plurule_spark.job import Job
+from plurule_spark.media import Post, gather_images
+from plurule_spark.progress import say
+from plurule_spark.release.importing import best_by_id, known_records, save_release
+from plurule_spark.report.dataset import dataset_text
+from plurule_spark.report.status import stage_lines
+from plurule_spark.stages.dumps import scan_for
+from plurule_spark.stages.scan import ROW_TYPES
+from plurule_spark.workspace import digest
+
+
+def wanted_ids(instances: Sequence[Instance], kind: Kind) -> dict[str, str]:
+    """Ids, with their subreddits."""
+    if kind == "submissions":
+        return {row.submission_id: row.subreddit.lower() for row in instances}
+    return {
+        name: row.subreddit.lower()
+        for row in instances
+        for name in (row.mod_comment_id, *row.violating_thread_ids, *row.compliant_thread_ids)
+    }
+
+
+def lacking(wanted: Mapping[str, str], records: Mapping[str, Any]) -> dict[str, str]:
+    return {name: where for name, where in wanted.items() if name not in records or records[name].is_gone}
+
+
+def plan_lines(kind: Kind, wanted: Mapping[str, str], whereabouts: Whereabouts) -> list[str]:
+    likely, possible = (whereabouts.files_for(wanted, likely_only) for likely_only in (True, False))
+    gaps, prefix = whereabouts.gaps(wanted), "RC" if kind == "comments" else "RS"
+    lines = [
+        f"{len(wanted):,} {kind} are wanted, and {len(possible):,} of {len(whereabouts.dumps):,} files can hold some."
+    ]
+    lines += [
+        f"  needed   {dump.file.uri}{'' if dump in likely else ' (only if records are still lacking)'}"
+        for dump in possible
+    ]
+    lines += [f"  missing  {subreddit}_{kind}.zst" for subreddit in sorted(gaps)]
+    if months := sorted(set().union(*gaps.values())):
+        lines.append(f"  or, in place of those, monthly {prefix} files: {', '.join(months)}")
+    return lines
+
+
+def find_records(
+    job: Job, kind: Kind, wanted: dict[str, str], records: dict[str, Any], whereabouts: Whereabouts
+) -> dict[str, Any]:
+    """Reads the likely files first, and the other possible ones only for what is then still lacking."""
+    read: list[Dump] = []
+    for likely_only in (True, False):
+        chosen = whereabouts.files_for(lacking(wanted, records), likely_only)
+        if not (new := [dump for dump in chosen if dump not in read]):
+            continue
+        read += new
+        _, started = job.spark, time.monotonic()
+        job.begin(kind)
+        counts = scan_for(job, kind, read, "id", keys_of(wanted), keep_absent=True)
+        say("\n".join(stage_lines(kind, job.finish(kind, started, {}, counts))))
+        records = best_by_id([*job.workspace.rows(kind, ROW_TYPES[kind]), *records.values()])
+    return records
+
+
+def add_images(job: Job, instances: Sequence[Instance]) -> Counter[str]:
+    """Returns how many are not had, by status. The instance is kept all the same."""
+    posts = {
+        row.submission_id: Post(row.submission_id, row.subreddit, row.submission.image_urls if row.submission else [])
+        for row in instances
+        if len(row.images) < row.num_images
+    }
+    results = gather_images(job.workspace, job.settings.images, list(posts.values()))
+    for row in instances:
+        had = [result.picture for result in results.get(row.submission_id, []) if result.status == "ok"]
+        row.images = max(row.images, had[: row.num_images], key=len)
+    return Counter(result.status for own in results.values() for result in own if result.status != "ok")
+
+
+def hydrate(job: Job, places: Sequence[str], dry_run: bool = False) -> None:
+    started, workspace = time.monotonic(), job.workspace
+    if not workspace.is_imported:
+        raise UserError(f"{workspace.uri} holds no imported release. Run plurule import first, or check --workspace.")
+    dumps = find_dumps(places, may_be_none=dry_run)[0]
+    with nullcontext() if dry_run else job.writing():
+        instances = workspace.rows("instances", Instance)
+        before = digest(instances)
+        records: dict[Kind, Any] = dict(zip(ROW_TYPES, known_records(instances), strict=True))
+        for kind in ROW_TYPES:
+            wanted = wanted_ids(instances, kind)
+            todo = lacking(wanted, records[kind])
+            own = [dump for dump in dumps if dump.kind == kind and todo]
+            whereabouts = Whereabouts(own, job.settings.scan.max_line_mb << 20)
+            if dry_run:
+                say("\n".join(plan_lines(kind, todo, whereabouts)))
+            else:
+                records[kind] = find_records(job, kind, wanted, records[kind], whereabouts)
+        if dry_run:
+            return
+        for instance in instances:
+            instance.fill(records["comments"], records["submissions"])
+        failures = add_images(job, instances)
+        if digest(instances) != before:
+            save_release(job, instances, started, workspace.manifest.stages["instances"].notes)
+    say(dataset_text(workspace, job.settings))
+    if failures:
+        say(f"Images: {failures['gone']:,} gone, and {failures['try_later']:,} that the next hydrate tries again.")
+    if not any(records.values()):
+        raise UserError("These dumps hold none of the release's records. --dry-run lists the files that are needed.")
+    if without := sum(not instance.has_text for instance in instances):
+        say(f"{without:,} instances lack text, and eval leaves them out. --dry-run lists the dumps that may hold it.")

@@ -1,0 +1,121 @@
+"""`import`: the authors' release files into `instances`, with their splits, options and clusters unchanged."""
+
+import os
+import re
+import time
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from plurule_spark import files
+from plurule_spark.dumps.records import Comment, Submission
+from plurule_spark.errors import UserError
+from plurule_spark.instance import Instance, split_notes
+from plurule_spark.job import Job
+from plurule_spark.media import copy_in
+from plurule_spark.models.request import Picture
+from plurule_spark.progress import say
+from plurule_spark.release.reading import Loaded, read_release
+from plurule_spark.report.dataset import dataset_text
+
+Record = TypeVar("Record", Comment, Submission)
+
+
+def find_release_files(places: Sequence[str]) -> list[files.File]:
+    given = set(map(files.absolute, places))
+    pattern = r"(train|val|test)_(de)?hydrated.*\.json(\.zst)?"
+    if not (
+        found := [file for file in files.list_files(places) if file.uri in given or re.fullmatch(pattern, file.name)]
+    ):
+        raise UserError(
+            f"No release file in {', '.join(places)}. They have names like test_dehydrated_clustered.json.zst."
+        )
+    return found
+
+
+def find_media(name: str, subreddit: str, folders: Iterable[str]) -> files.File | None:
+    """The authors' files name images by their path on the machine that hydrated them."""
+    steps = name.replace("\\", "/").split("/")
+    if ".." in steps or "\0" in name:
+        return None
+    last = steps[-1]
+    for folder in folders:
+        for relative in ("/".join(filter(None, steps)), f"{subreddit}/{last}", f"media/{subreddit}/{last}", last):
+            system, path = files.locate(folder)
+            path = f"{path}/{relative}"
+            if not system.isfile(path):
+                continue
+            if not files.is_local(system) or os.path.realpath(path).startswith(
+                os.path.realpath(folder).rstrip("/") + "/"
+            ):
+                return files.File(f"{folder}/{relative}", system.size(path), "")
+    return None
+
+
+def attach_media(job: Job, loaded: Sequence[Loaded], file: files.File) -> None:
+    limits = job.settings.images
+    folders = [files.absolute(folder) for folder in (limits.folder, file.uri.rpartition("/")[0] or "/") if folder]
+    by_post: dict[str, list[Picture]] = {}
+    for instance, names in loaded if limits.enabled else []:
+        if instance.submission_id not in by_post:
+            found = filter(None, (find_media(name, instance.subreddit, folders) for name in names))
+            results = [copy_in(job.workspace, limits, image) for image in found]
+            by_post[instance.submission_id] = [result.picture for result in results if result.status == "ok"]
+        instance.images = by_post[instance.submission_id]
+
+
+def known_records(instances: Iterable[Instance]) -> tuple[dict[str, Comment], dict[str, Submission]]:
+    """Later instances' copies win, unless they are gone and an earlier one is not."""
+    comments: list[Comment] = []
+    posts: list[Submission] = []
+    for instance in instances:
+        comments += filter(None, [instance.mod_comment, *instance.violating_thread, *instance.compliant_thread])
+        posts += filter(None, [instance.submission])
+    return best_by_id(comments), best_by_id(posts)
+
+
+def best_by_id(records: Iterable[Record]) -> dict[str, Record]:
+    return {record.id: record for record in sorted(records, key=lambda record: not record.is_gone)}
+
+
+def save_release(job: Job, instances: Sequence[Instance], started: float, notes: dict[str, object]) -> None:
+    frame = job.frame(instances, Instance)
+    job.begin("instances")
+    job.write("instances", frame)
+    job.notes = notes | split_notes(instances)
+    job.finish("instances", started, {})
+
+
+def import_release(job: Job, places: Sequence[str]) -> None:
+    """Each file replaces its own split. Text and images that were hydrated before are kept."""
+    started, workspace = time.monotonic(), job.workspace
+    if workspace.manifest.dumps and workspace.manifest.stages and not workspace.is_imported:
+        raise UserError(f"{workspace.uri} holds a build, which an import would replace. Give another --workspace.")
+    if job.settings.images.folder and not files.exists(job.settings.images.folder):
+        raise UserError(f"images.folder ({job.settings.images.folder}) does not exist. Check the path.")
+    by_split: dict[str | None, tuple[files.File, list[Loaded]]] = {}
+    for file in find_release_files(places):
+        loaded = read_release(file)
+        if (split := loaded[0].instance.split) in by_split:
+            raise UserError(f"{by_split[split][0].uri} and {file.uri} both hold the {split} split. Import one of them.")
+        by_split[split] = (file, loaded)
+    with job.writing():
+        earlier = workspace.rows("instances", Instance) if workspace.is_imported else []
+        new = [instance for _, loaded in by_split.values() for instance, _ in loaded]
+        instances = [instance for instance in earlier if instance.split not in by_split] + new
+        ((name, count),) = Counter(instance.mod_comment_id for instance in instances).most_common(1)
+        if count > 1:
+            raise UserError(f"Pair {name} would be in the workspace {count} times. Import the splits of one release.")
+        for file, loaded in by_split.values():
+            attach_media(job, loaded, file)
+        pictures = {instance.submission_id: instance.images for instance in earlier}
+        old_comments, old_posts = known_records(earlier)
+        for instance in new if earlier else []:
+            comments, posts = known_records([instance])
+            instance.fill(ChainMap(comments, old_comments), ChainMap(posts, old_posts))
+            instance.images = max(instance.images, pictures.get(instance.submission_id, []), key=len)
+        sources = workspace.manifest.stages["instances"].notes["release"] if earlier else {}
+        save_release(
+            job, instances, started, {"release": sources | {split: file.name for split, (file, _) in by_split.items()}}
+        )
+    say(dataset_text(workspace, job.settings))

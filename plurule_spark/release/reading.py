@@ -1,0 +1,197 @@
+"""The authors' release files, dehydrated or hydrated, as instances."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from plurule_spark import files
+from plurule_spark.dumps.decode import blocks
+from plurule_spark.dumps.records import UNREADABLE, CommentLine, Parser, SubmissionLine
+from plurule_spark.errors import UserError
+from plurule_spark.instance import NO_RULE, OTHER, SIDES, Instance, label
+from plurule_spark.reddit.rules import MAX_DOCUMENT_BYTES, Rule
+from plurule_spark.reddit.text import language_root
+
+PLACEHOLDER = "[NEEDS_HYDRATION]"
+Content = dict[str, Any] | str | None
+
+
+class Option(Struct):
+    label: str
+    rule: str
+
+
+class PairFacts(Struct):
+    rule: str
+    submission_id: str
+    common_ancestors: int
+    rule_similarity_score: float | None = None
+    rule_cluster_id: int = -1
+    rule_cluster_label: str = OTHER
+    rule_cluster_probability: float = 0.0
+
+
+class Pair(Struct):
+    mod_comment_id: str
+    violating_thread_ids: list[str]
+    compliant_thread_ids: list[str]
+    violating_answer_options: list[Option]
+    compliant_answer_options: list[Option]
+    violating_correct_answer: str
+    compliant_correct_answer: str
+    metadata: PairFacts
+    mod_comment: Content = None
+    violating_thread: list[Content] = []
+    compliant_thread: list[Content] = []
+
+
+class Post(Struct):
+    submission_object: Content = None
+    num_media: int = 0
+    media_files: list[str] = []
+
+
+class Community(Struct):
+    subreddit: str
+    rules: list[Rule]
+    submissions: dict[str, Post]
+    thread_pairs: list[Pair]
+    title: str = ""
+    description: str = ""
+    language: str | None = None
+    subreddit_cluster_id: int = -1
+    subreddit_cluster_label: str = OTHER
+    subreddit_cluster_probability: float = 0.0
+
+
+class Header(Struct):
+    split: Literal["train", "val", "test"]
+
+
+class Release(Struct):
+    metadata: Header
+    subreddits: list[Community]
+
+
+class Loaded(NamedTuple):
+    instance: Instance
+    media_files: list[str]
+
+
+def record_of(content: Content, line_type: Any) -> Any:
+    if not isinstance(content, dict) or content.get("hydration_status") == "missing":
+        return None
+    return msgspec.convert(content, line_type, strict=False).record()
+
+
+def check_pair(pair: Pair, community: Community) -> None:
+    right = {"violating": pair.metadata.rule, "compliant": NO_RULE}
+    problems = {
+        "its rule is not among its subreddit's": all(
+            rule.short_name_clean != right["violating"] for rule in community.rules
+        ),
+        "its submission is not listed": pair.metadata.submission_id not in community.submissions,
+        "a thread is empty": not pair.violating_thread_ids or not pair.compliant_thread_ids,
+        "its subreddit's rules are not numbered from 1": any(
+            rule.rule_index != number for number, rule in enumerate(community.rules, 1)
+        ),
+        # These become parts of file names on export.
+        "a name has a character that Reddit's lack": not re.fullmatch(
+            r"\w[\w.:-]* \w+", f"{community.subreddit} {pair.metadata.submission_id}"
+        ),
+    }
+    for side in SIDES:
+        options = {option.label: option.rule for option in getattr(pair, f"{side}_answer_options")}
+        problems[f"its {side} options are not labelled (a), (b) and onward"] = list(options) != [
+            label(position) for position in range(len(getattr(pair, f"{side}_answer_options")))
+        ]
+        problems[f"its {side} answer is not the right option"] = (
+            options.get(getattr(pair, f"{side}_correct_answer")) != right[side]
+        )
+    if problem := next(filter(problems.get, problems), None):
+        raise ValueError(f"pair {pair.mod_comment_id}: {problem}")
+
+
+def instance_of(pair: Pair, community: Community, split: str) -> Loaded:
+    check_pair(pair, community)
+    facts, post = pair.metadata, community.submissions[pair.metadata.submission_id]
+    instance = Instance(
+        mod_comment_id=pair.mod_comment_id,
+        split=split,
+        subreddit=community.subreddit,
+        subreddit_title=community.title,
+        subreddit_description=community.description,
+        language=language_root(community.language),
+        rules=community.rules,
+        rule=facts.rule,
+        rule_index=next(rule.rule_index for rule in community.rules if rule.short_name_clean == facts.rule),
+        rule_score=facts.rule_similarity_score,
+        submission_id=facts.submission_id,
+        violating_thread_ids=pair.violating_thread_ids,
+        compliant_thread_ids=pair.compliant_thread_ids,
+        common_ancestors=facts.common_ancestors,
+        violating_options=[option.rule for option in pair.violating_answer_options],
+        compliant_options=[option.rule for option in pair.compliant_answer_options],
+        violating_answer=pair.violating_correct_answer,
+        compliant_answer=pair.compliant_correct_answer,
+        num_images=max(post.num_media, len(post.media_files)),
+        subreddit_cluster_id=community.subreddit_cluster_id,
+        subreddit_cluster=community.subreddit_cluster_label,
+        subreddit_cluster_probability=community.subreddit_cluster_probability,
+        rule_cluster_id=facts.rule_cluster_id,
+        rule_cluster=facts.rule_cluster_label,
+        rule_cluster_probability=facts.rule_cluster_probability,
+    )
+    contents = [pair.mod_comment, *pair.violating_thread, *pair.compliant_thread]
+    comments = filter(None, (record_of(content, CommentLine) for content in contents))
+    submission = record_of(post.submission_object, SubmissionLine)
+    instance.fill({comment.id: comment for comment in comments}, {submission.id: submission} if submission else {})
+    return Loaded(instance, [name for name in post.media_files if name != PLACEHOLDER])
+
+
+def instances_of(document: dict[str, Any]) -> Iterator[Loaded]:
+    """What has no column is kept in `release_extras`: a file's own on its first instance, and so a subreddit's."""
+    release, position = msgspec.convert(document, Release, strict=False), 0
+    for community, raw in zip(release.subreddits, document["subreddits"], strict=True):
+        for number, (pair, raw_pair) in enumerate(zip(community.thread_pairs, raw["thread_pairs"], strict=True)):
+            loaded = instance_of(pair, community, release.metadata.split)
+            # Numbers only, so that no text of a hydrated file can reach a dehydrated export.
+            facts = {key: value for key, value in raw_pair["metadata"].items() if isinstance(value, int | float)}
+            extras = {
+                "position": position,
+                "pair": {key: value for key, value in facts.items() if "cluster" not in key},
+            }
+            if number == 0:
+                own = ("submissions", "thread_pairs", "subreddit_cluster")
+                extras["subreddit"] = {key: value for key, value in raw.items() if not key.startswith(own)}
+            if position == 0:
+                extras["file"] = document["metadata"]
+            loaded.instance.release_extras = msgspec.json.encode(extras).decode()
+            position += 1
+            yield loaded
+
+
+def read_release(file: files.File) -> list[Loaded]:
+    data = bytearray()
+    for buffer, length, _ in blocks(file, MAX_DOCUMENT_BYTES):
+        data += memoryview(buffer)[:length]
+        if len(data) > MAX_DOCUMENT_BYTES:
+            raise UserError(f"{file.uri} holds over 1 GB of text, so it is no release file. Dumps go to hydrate.")
+    try:
+        document = Parser(dict[str, Any])(data)
+    except UNREADABLE as error:
+        raise UserError(
+            f"{file.uri} is cut off, or is not one JSON document: {str(error)[:200]}. Download it again."
+        ) from None
+    try:
+        if loaded := list(instances_of(document)):
+            return loaded
+        raise ValueError("it holds no pair")
+    except UNREADABLE as error:
+        raise UserError(
+            f"{file.uri} is not a PluRule release: {str(error)[:200]}. "
+            "Give files like test_dehydrated_clustered.json.zst."
+        ) from None

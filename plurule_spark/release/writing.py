@@ -1,0 +1,156 @@
+"""One split as the authors' JSON document, dehydrated or hydrated."""
+
+import datetime
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from scipy.spatial.distance import jensenshannon
+
+from plurule_spark.dumps.records import Comment, Submission
+from plurule_spark.instance import SIDES, Instance
+from plurule_spark.release.reading import PLACEHOLDER
+
+Json = dict[str, Any]
+
+
+def extras_of(instance: Instance) -> Json:
+    return dict(msgspec.json.decode(instance.release_extras or "{}"))
+
+
+def missing(name: str) -> Json:
+    return {"hydration_status": "missing", "id": name}
+
+
+def comment_json(comment: Comment) -> Json:
+    return {
+        "id": comment.id,
+        "link_id": f"t3_{comment.submission_id}",
+        "parent_id": f"t1_{comment.parent_id}" if comment.parent_id else f"t3_{comment.submission_id}",
+        "author_flair_text": comment.flair,
+        "edited": comment.is_edited,
+        **{
+            key: getattr(comment, key)
+            for key in ("subreddit", "author", "body", "created_utc", "score", "distinguished")
+        },
+    }
+
+
+def submission_json(post: Submission) -> Json:
+    same = ("id", "subreddit", "author", "title", "selftext", "created_utc", "distinguished", "over_18", "is_video")
+    # The authors' prompt code fails on a null url. The image URLs are kept so that hydrate can try them again.
+    media = {str(number): {"s": {"u": url}} for number, url in enumerate(post.image_urls)}
+    renamed = {"url": post.url or "", "link_flair_text": post.flair, "media_metadata": media or None}
+    return {key: getattr(post, key) for key in same} | renamed
+
+
+def media_paths(instance: Instance) -> list[str]:
+    return [f"media/{instance.subreddit}/{picture.name}" for picture in instance.images]
+
+
+def post_json(instance: Instance, hydrated: bool) -> Json:
+    content = submission_json(instance.submission) if instance.submission else missing(instance.submission_id)
+    return {
+        "id": instance.submission_id,
+        "submission_object": content if hydrated else PLACEHOLDER,
+        "num_media": instance.num_images,
+        "media_files": media_paths(instance) if hydrated else [PLACEHOLDER] * instance.num_images,
+    }
+
+
+def pair_json(instance: Instance, hydrated: bool) -> Json:
+    reply = comment_json(instance.mod_comment) if instance.mod_comment else missing(instance.mod_comment_id)
+    pair: Json = {"mod_comment_id": instance.mod_comment_id, "mod_comment": reply if hydrated else PLACEHOLDER}
+    facts: Json = {
+        "common_ancestors": instance.common_ancestors,
+        "rule": instance.rule,
+        "rule_similarity_score": instance.rule_score,
+        "submission_id": instance.submission_id,
+        "violating_depth": len(instance.violating_thread_ids) - 1,
+        "rule_cluster_id": instance.rule_cluster_id,
+        "rule_cluster_label": instance.rule_cluster,
+        "rule_cluster_probability": instance.rule_cluster_probability,
+    }
+    for side in SIDES:
+        ids, found = instance.thread_ids(side), {comment.id: comment for comment in instance.thread(side)}
+        thread = [
+            comment_json(found[name]) | {"level": level} if name in found else missing(name)
+            for level, name in enumerate(ids)
+        ]
+        pair[f"{side}_thread"] = thread if hydrated else [PLACEHOLDER] * len(ids)
+        pair[f"{side}_thread_ids"] = ids
+        pair[f"{side}_answer_options"] = [
+            {"label": label, "rule": rule} for label, rule in instance.options(side).items()
+        ]
+        pair[f"{side}_correct_answer"] = instance.answer(side)
+        facts |= {
+            f"{side}_comment_id": ids[-1],
+            f"{side}_length": len(ids),
+            f"{side}_score": thread[-1].get("score") or 0,
+        }
+    return pair | {"metadata": facts | extras_of(instance).get("pair", {})}
+
+
+def unevenness(instances: Sequence[Instance]) -> float:
+    """The Jensen-Shannon divergence of the violated rules' counts from equal counts, in nats."""
+    counts = list(Counter(instance.rule for instance in instances).values())
+    return 0.0 if len(set(counts)) == 1 else float(jensenshannon(counts, [1] * len(counts)) ** 2)
+
+
+def community_json(instances: Sequence[Instance], rank: int, hydrated: bool) -> Json:
+    first = instances[0]
+    rules = [
+        {"subreddit": first.subreddit, "priority": rule.rule_index - 1} | msgspec.to_builtins(rule)
+        for rule in first.rules
+    ]
+    return {
+        "subreddit": first.subreddit,
+        "title": first.subreddit_title,
+        "description": first.subreddit_description,
+        "language": first.language,
+        "data_version": "1.0",
+        "last_updated": str(datetime.date.today()),
+        "total_thread_pairs": len(instances),
+        "jsd_from_uniform": unevenness(instances),
+        "rules": rules,
+        "submissions": {instance.submission_id: post_json(instance, hydrated) for instance in instances},
+        "thread_pairs": [pair_json(instance, hydrated) for instance in instances],
+        "rank": rank,
+        "subreddit_cluster_id": first.subreddit_cluster_id,
+        "subreddit_cluster_label": first.subreddit_cluster,
+        "subreddit_cluster_probability": first.subreddit_cluster_probability,
+        **extras_of(first).get("subreddit", {}),
+    }
+
+
+def release_json(instances: Sequence[Instance], provenance: Json, hydrated: bool) -> Json:
+    """An imported split keeps its order and its own metadata. A built one is ranked by unevenness, as theirs is."""
+    instances = sorted(
+        instances, key=lambda instance: (extras_of(instance).get("position", 0), instance.mod_comment_id)
+    )
+    by_subreddit = defaultdict(list)
+    for instance in instances:
+        by_subreddit[instance.subreddit].append(instance)
+    groups = list(by_subreddit.values())
+    if not instances[0].release_extras:
+        groups.sort(key=lambda group: (unevenness(group), -len(group), group[0].subreddit))
+    images = {instance.submission_id: instance.num_images for instance in instances}
+    metadata = extras_of(instances[0]).get("file") or {
+        "version": "1.1",
+        "split": instances[0].split,
+        "creation_date": str(datetime.date.today()),
+        "total_subreddits": len(groups),
+        "total_thread_pairs": len(instances),
+        "total_submissions": len(images),
+        "total_submissions_with_media": sum(map(bool, images.values())),
+        "total_media_files": sum(images.values()),
+        "total_comments": sum(len(instance.thread_ids(side)) for instance in instances for side in SIDES),
+        **provenance,
+    }
+    if hydrated:
+        metadata.pop("instructions", None)  # they say that the text is yet to be filled in
+    return {
+        "metadata": metadata,
+        "subreddits": [community_json(group, rank, hydrated) for rank, group in enumerate(groups, 1)],
+    }
