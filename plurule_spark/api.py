@@ -94,6 +94,28 @@ class PluRule:
 
         return (audit if as_json else audit_text)(self.workspace)
 
+    def cluster(self, keep: bool = False) -> None:
+        from plurule_spark.reclustering import recluster
+
+        recluster(self.job(), keep)
+
+    def annotation_sheets(self, out: Place, annotators: str = "a,b,c", count: int = 100) -> str:
+        from plurule_spark.report.annotation import write_sheets
+
+        people = [name.strip() for name in annotators.split(",")]
+        return write_sheets(self.workspace, os.fspath(out), people, count, self.settings.seed)
+
+    def annotation_score(self, sheets: Places) -> str:
+        from plurule_spark.report.annotation import score_sheets
+
+        return score_sheets(self.workspace, listed(sheets))
+
+    def report(self, out: Place | None = None) -> str:
+        """Returns the page's path."""
+        from plurule_spark.report.page import report
+
+        return report(self.workspace, self.settings, os.fspath(out) if out else None)
+
     def evaluate(
         self, model: str, context: str = "all", split: str = "test", limit: int | None = None, dry_run: bool = False
     ) -> "Run":

@@ -73,6 +73,17 @@ def make_parser() -> argparse.ArgumentParser:
     option("--split", choices=["train", "val", "test"], help="default: all")
     option("--with-text", action="store_true", help="put comments, account names and images in the Parquet export")
 
+    option = verb("cluster", PluRule.cluster, "cluster and name the subreddits and rules anew")
+    option("--keep", action="store_true", help="keep the present clusters: only make the maps and apply overrides")
+
+    steps = verbs.add_parser("annotate", help="the audit of labels by people").add_subparsers(required=True)
+    option = verb("sheets", PluRule.annotation_sheets, "write one sheet for each annotator", steps)
+    option("--out", default="annotation", metavar="DIR", help="default: %(default)s")
+    option("--annotators", default="a,b,c", metavar="A,B,C", help="their names (default: %(default)s)")
+    option("--count", type=int, default=100, help="English instances to draw (default: %(default)s)")
+    option = verb("score", PluRule.annotation_score, "read the filled sheets, and print agreement and accuracy", steps)
+    option("sheets", nargs="*", default=["annotation"], metavar="SHEET", help="files or a folder (default: annotation)")
+
     option = verb("eval", PluRule.evaluate, "put a split to a model and score it")
     option("--model", required=True, help="baseline, a name from the settings, vllm/ID, transformers/ID or openai/ID")
     option("--context", default="all", metavar="LEVEL", help="comment, discussion, submission, user, images or all")
@@ -85,6 +96,8 @@ def make_parser() -> argparse.ArgumentParser:
     option("first", metavar="RUN", help="a run's id, or its model's name")
     option("second", metavar="OTHER_RUN")
 
+    option = verb("report", PluRule.report, "write the HTML report, with its tables and figures as files")
+    option("--out", metavar="DIR_OR_HTML", help="default: WORKSPACE/report")
     verb("status", PluRule.status, "the funnel of each stage, and the runs")("--json", **as_json)
     verb("show", PluRule.show, "an instance, or why a moderator's reply was dropped")("mod_comment_id", metavar="ID")
     verb("audit", PluRule.audit, "the benchmark's flaws, with the instances that have them")("--json", **as_json)

@@ -191,9 +191,13 @@ class UniqueKeyLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def parse_yaml(text: str, origin: str) -> Any:
+class TextLoader(UniqueKeyLoader):
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # so that a name such as No or 1984 stays text
+
+
+def parse_yaml(text: str, origin: str, as_text: bool = False) -> Any:
     try:
-        return yaml.load(text, UniqueKeyLoader)
+        return yaml.load(text, TextLoader if as_text else UniqueKeyLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise UserError(f"{origin}, line {line}: {error.problem}. Mend the YAML; indent with spaces.") from None

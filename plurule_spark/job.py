@@ -1,6 +1,7 @@
 """What a command that writes works with: the workspace, the settings, and Spark once it is needed."""
 
 import os
+import re
 import tempfile
 import time
 import uuid
@@ -47,12 +48,31 @@ class Job:
         with Lease(self.workspace.own("lease")) as self.lease:
             self.workspace.manifest = self.workspace.read_manifest()
             self.workspace.save_manifest()
+            if "spark" in vars(self):
+                self.check_executors()
             try:
                 yield
             finally:
                 with suppress(OSError, UserError):
                     self.lease.check()
                     files.remove(self.workspace.own("scratch"))
+
+    def check_executors(self) -> None:
+        """Executors that wrote to disks of their own would leave tables with most of their rows missing."""
+        if self.is_local_mode:
+            return
+        lease = self.workspace.own("lease")
+        probes = self.spark.sparkContext.parallelize(range(self.slots), self.slots)
+        try:
+            seen = probes.map(lambda _: files.names_in(lease)[-1:]).collect()
+        except Exception as error:
+            if module := re.search(r"ModuleNotFoundError: (.+)", str(error)):
+                raise UserError(f"On the executors: {module[1]}. Ship what `make pack` builds with the job.") from None
+            raise
+        if not all(seen):
+            raise UserError(
+                f"The executors cannot see {self.workspace.uri}. Put the workspace on shared or object storage."
+            )
 
     @cached_property
     def log(self) -> str:

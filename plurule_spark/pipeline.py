@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from plurule_spark import files
+from plurule_spark.clustering.names import read_overrides
 from plurule_spark.dumps.find import NAMING, Dump, find_dumps
 from plurule_spark.errors import UserError
 from plurule_spark.job import Job
@@ -14,6 +15,7 @@ from plurule_spark.reddit.rules import find_rule_files
 from plurule_spark.runner import Stage, listing, run_stages
 from plurule_spark.stages import dumps as scans
 from plurule_spark.stages.candidates import candidates
+from plurule_spark.stages.clusters import clusters
 from plurule_spark.stages.images import images
 from plurule_spark.stages.instances import instances
 from plurule_spark.stages.matches import matches
@@ -74,8 +76,19 @@ def recipe(job: Job, dumps: Sequence[Dump], rules: Sequence[files.File], only: S
             ["verify"],
             {"model": settings.verify.enabled and describe(settings.verify.model, settings)},
         ),
+        cluster_stage(job),
         Stage("instances", instances, ["instances", "seed"]),
     ]
+
+
+def cluster_stage(job: Job) -> Stage:
+    settings = job.settings
+    outside = settings.cluster.enabled and {
+        "naming model": describe(settings.cluster.naming_model, settings),
+        "embedding model": folder_revision(settings.match.model),
+        "overrides": read_overrides(settings.cluster.overrides),
+    }
+    return Stage("clusters", clusters, ["cluster", "match.model", "seed"], outside or {})
 
 
 def find_inputs(dumps: Sequence[str], rules: Sequence[str], only: Sequence[str], until: str) -> tuple[Any, Any]:

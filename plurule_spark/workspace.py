@@ -23,7 +23,7 @@ FORMAT = 1
 # The tables of a build, in order.
 TABLES = (
     "mod_replies", "comments", "submissions", "subreddits", "candidates", "scores", "matches",
-    "threads", "pairs", "images", "verdicts", "instances",
+    "threads", "pairs", "images", "verdicts", "clusters", "instances",
 )  # fmt: skip
 Row = TypeVar("Row")
 

@@ -61,7 +61,25 @@ def test_breakdowns_changes_and_correlations():
         for side in SIDES
     ]
     run = Run(
-        *["run"] * 2, None, [], "test", [], "two_step", None, 100, 125, 25, 0, [], None, 0, True, "{}", "v", "0", 0
+        *["run"] * 2,
+        None,
+        [],
+        "test",
+        [],
+        "two_step",
+        None,
+        100,
+        125,
+        25,
+        0,
+        [],
+        None,
+        0,
+        True,
+        '{"seed": 0, "eval": {"resamples": 1000}}',
+        "v",
+        "0",
+        0,
     )
     rows = {(m.context, m.breakdown, m.group, m.metric): m for m in compute(run, predictions, dataset, SETTINGS)}
     assert {group for _, breakdown, group, _ in rows if breakdown == "language"} == {"en", "fr"}

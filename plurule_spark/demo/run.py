@@ -22,4 +22,4 @@ def demo(project: PluRule) -> None:
     project.build(f"{folder}/dumps", f"{folder}/rules.jsonl", sample.subreddits)
     say("")
     project.evaluate("smolvlm")
-    say(f"\n{CAVEAT}")
+    say(f"\n{CAVEAT}\nReport: {project.report()}")

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+import msgspec
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
@@ -108,6 +109,10 @@ def tallies(predictions: Sequence[Prediction]) -> dict[str, float]:
 def compute(
     run: Run, predictions: Sequence[Prediction], dataset: Sequence[Grouping], settings: Settings
 ) -> list[Metric]:
+    # The run's own seed and resamples, so that every showing of it has the same intervals.
+    used = msgspec.json.decode(run.settings)
+    resampling = msgspec.structs.replace(settings.eval, resamples=used["eval"]["resamples"])
+    settings = msgspec.structs.replace(settings, seed=used["seed"], eval=resampling)
     asked = {row.mod_comment_id for row in predictions}
     scored = [row for row in dataset if row.mod_comment_id in asked]
     marks = marks_by_context(predictions, [row.mod_comment_id for row in scored])

@@ -164,6 +164,15 @@ def save(job: Job, run: Run, predictions: list[Prediction]) -> None:
     say("\n".join(headline_lines(job.workspace, run, scores)))
 
 
+def refresh_metrics(job: Job, runs: Sequence[Run]) -> None:
+    """For when the clusters have changed under these runs."""
+    dataset = metrics.groupings(job.workspace)
+    for run in (run for run in runs if run.is_current(job.workspace)):
+        predictions = job.workspace.rows("predictions", Prediction, run_id=run.run_id)
+        scores = metrics.compute(run, predictions, dataset, job.settings)
+        job.write("metrics", job.frame(scores, Metric), replace_where=f"run_id = '{run.run_id}'")
+
+
 def evaluate(
     job: Job, model: str, context: str = "all", split: str = "test", limit: int | None = None, dry_run: bool = False
 ) -> Run:

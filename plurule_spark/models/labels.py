@@ -12,7 +12,8 @@ LATEX = r"(?:\\[(\[]\s*)?(?:\\(?:boxed|text|textbf|mathrm|mathbf)\{){0,2}"
 # A letter without brackets must not run on into a sentence: "the answer is a violation of ...".
 LABEL = r"(?:\((?P<round>[a-z]{1,2})\)|(?P<bare>[a-z]{1,2})(?=[*_`$\"}\])]|[.,:;!]?[ \t]*$|[.,:;!]\s))"
 ANNOUNCEMENT = (
-    r"\b(?<!wrong )(?<!incorrect )(?<!tempting )(?:(?:answer|choice|option|verdict|conclusion|label|correction)[*_\"]{0,3}"
+    r"\b(?<!wrong )(?<!incorrect )(?<!tempting )"
+    r"(?:(?:answer|choice|option|verdict|conclusion|label|correction)[*_\"]{0,3}"
     r"(?:\s*[:=]|\s+(?:is|would be|should be):?)"
     r"|I(?: will|'ll| would|'d)? (?:choose|pick|select|go with)|(?:change|changing) my answer to)"
 )

@@ -114,6 +114,7 @@ def import_release(job: Job, places: Sequence[str]) -> None:
             comments, posts = known_records([instance])
             instance.fill(ChainMap(comments, old_comments), ChainMap(posts, old_posts))
             instance.images = max(instance.images, pictures.get(instance.submission_id, []), key=len)
+        workspace.manifest.stages.pop("clusters", None)  # the files bring their own
         sources = workspace.manifest.stages["instances"].notes["release"] if earlier else {}
         save_release(
             job, instances, started, {"release": sources | {split: file.name for split, (file, _) in by_split.items()}}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -48,11 +49,16 @@ def embed_batches(
             release_gpu()
 
 
-def with_vectors(job: Job, texts: DataFrame) -> DataFrame:
-    """Adds `vector`, as float32 bytes, to rows that have `text` and `is_query`."""
-    settings = job.settings.match
+def with_vectors(job: Job, texts: DataFrame, one_by_one: bool = False) -> DataFrame:
+    """Adds `vector`, as float32 bytes, to rows that have `text` and `is_query`.
+
+    A vector's last bits depend on its batch, and UMAP magnifies them. `one_by_one` rules that out.
+    """
+    settings = msgspec.structs.replace(job.settings.match, batch_tokens=1) if one_by_one else job.settings.match
     revision = revision_of(settings.model)
-    as_query, as_document = (digest([settings.model, revision, role]) for role in ([query_prompt(settings)], None))
+    as_query, as_document = (
+        digest([settings.model, revision, role, one_by_one]) for role in ([query_prompt(settings)], None)
+    )
     role = F.when(F.col("is_query"), F.lit(as_query)).otherwise(F.lit(as_document))
     keyed = texts.withColumn("key", F.sha2(F.concat(role, "text"), 256))
     new = keyed.select("key", "is_query", "text").dropDuplicates(["key"])
@@ -60,13 +66,13 @@ def with_vectors(job: Job, texts: DataFrame) -> DataFrame:
     new, count = job.pin_counting(new.join(job.table("embeddings"), "key", "left_anti") if has_table else new)
     job.notes |= {"embedding_model": settings.model, "embedding_revision": revision, "texts_embedded": count}
     if count or not has_table:
-        embed_new(job, new, count, partial(embed_batches, settings, revision))
+        embed_new(job, new, count, partial(embed_batches, settings, revision), one_by_one)
     return keyed.join(job.table("embeddings").select("key", "vector"), "key").drop("key")
 
 
-def embed_new(job: Job, new: DataFrame, count: int, work: Any) -> None:
+def embed_new(job: Job, new: DataFrame, count: int, work: Any, one_by_one: bool) -> None:
     tasks = min(gpus.model_slots(job), 1 + count // TEXTS_WORTH_A_WORKER)
-    threads = max(1, job.slots // tasks) if job.is_local_mode else 1
+    threads = max(1, job.slots // tasks) if job.is_local_mode and not one_by_one else 1
     commits = 1 + count // (TEXTS_PER_COMMIT * tasks)
     with bar("embedding", count, " texts") as progress:
         for commit in range(commits):

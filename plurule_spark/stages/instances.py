@@ -7,6 +7,7 @@ import msgspec
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from plurule_spark.clustering.membership import Membership, label_instances
 from plurule_spark.config import Instances
 from plurule_spark.dumps.records import Comment, Submission
 from plurule_spark.instance import NO_RULE, SIDES, Instance, label, shuffled_options, split_notes
@@ -78,6 +79,7 @@ def instances(
     pairs: DataFrame,
     images: DataFrame,
     verdicts: DataFrame,
+    clusters: DataFrame,
     comments: DataFrame,
     submissions: DataFrame,
     subreddits: DataFrame,
@@ -96,6 +98,7 @@ def instances(
         instance.images = [result.picture for result in pictures[instance.mod_comment_id].images]
         instance.num_images = len(instance.images or posts[instance.submission_id].image_urls)
         instance.drop_reason = instance.drop_reason or drop_reason(instance, job.settings.instances)
+    label_instances(rows, job.workspace.rows("clusters", Membership))
     kept = [instance for instance in rows if not instance.drop_reason]
     split(kept, job.settings.instances.held_out_share, job.settings.seed)
     job.notes |= split_notes(kept)

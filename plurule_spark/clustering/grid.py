@@ -1,0 +1,110 @@
+"""The search over UMAP's and HDBSCAN's parameters, in pieces that can run anywhere.
+
+It finds just what a plain loop over the grid finds. It builds each neighbour graph once, builds each
+HDBSCAN tree once for all cluster sizes, and scores only the labellings that could win.
+"""
+
+import copy
+import warnings
+from itertools import product
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from plurule_spark.config import Cluster
+
+FEWEST_ITEMS = 40
+MAP_NEIGHBOURS = 15
+
+
+class Result(Struct):
+    dbcv: float
+    noise: float
+    parameters: dict[str, int]
+    labels: list[int]
+    probabilities: list[float]
+
+    @property
+    def rank(self) -> tuple[float, float, list[int]]:
+        """The lowest is best. The parameters come last so that the order of arrival decides nothing."""
+        return -self.dbcv, self.noise, list(self.parameters.values())
+
+
+def scaled(settings: Cluster, count: int) -> Cluster:
+    """A grid that `count` items can fill: the paper's needs a few hundred."""
+    scale = min(1.0, count / (2 * settings.min_clusters * max(settings.min_cluster_size)))
+
+    def shrunk(values: list[int], least: int) -> list[int]:
+        return sorted({min(max(min(least, value), round(value * scale)), count // 3) for value in values})
+
+    return msgspec.structs.replace(
+        settings,
+        n_neighbors=shrunk(settings.n_neighbors, 4),
+        n_components=shrunk(settings.n_components, 3),
+        min_cluster_size=shrunk(settings.min_cluster_size, 4),
+        min_samples=shrunk(settings.min_samples, 2),
+    )
+
+
+def reducer(n_neighbors: int, epochs: int, seed: int, **options: Any) -> Any:
+    from umap import UMAP
+
+    # The compatible layout is umap-learn 0.5's, which the paper used.
+    fixed = {"metric": "cosine", "min_dist": 0.0, "init": "pca", "n_jobs": 1, "compatibility_layout": True}
+    return UMAP(n_neighbors=n_neighbors, n_epochs=epochs, random_state=seed, **fixed | options)
+
+
+def neighbour_graph(vectors: NDArray[np.float32], n_neighbors: int, epochs: int, seed: int) -> Any:
+    fitted = reducer(n_neighbors, epochs, seed, transform_mode="graph").fit(vectors)
+    fitted._raw_data = None  # the tasks have the vectors already
+    return fitted
+
+
+def layout(graph: Any, vectors: NDArray[np.float32], n_components: int) -> NDArray[np.float32]:
+    own = copy.copy(graph)
+    own.n_components, own.graph_ = n_components, graph.graph_.copy()
+    # UMAP's hook for the second half of `fit`.
+    points, _ = own._fit_embed_data(vectors, own.n_epochs, "pca", np.random.RandomState(own.random_state))
+    return np.asarray(points)
+
+
+def map_points(vectors: NDArray[np.float32], epochs: int, seed: int) -> list[list[float]]:
+    return list(np.nan_to_num(reducer(MAP_NEIGHBOURS, epochs, seed, min_dist=0.3).fit_transform(vectors)).tolist())
+
+
+def dbcv(points: NDArray[np.float64], labels: NDArray[np.int64]) -> float:
+    from hdbscan import validity_index
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        try:
+            return float(validity_index(points, labels))
+        except ValueError:  # a cluster of identical points has no density
+            return float("nan")
+
+
+def best_clustering(graph: Any, vectors: NDArray[np.float32], n_components: int, grid: Cluster) -> Result | None:
+    from hdbscan import HDBSCAN
+    from hdbscan.hdbscan_ import _tree_to_labels
+
+    points = layout(graph, vectors, n_components).astype(np.float64)
+    trees = {
+        n: HDBSCAN(min_samples=n, core_dist_n_jobs=1).fit(points).single_linkage_tree_.to_numpy()
+        for n in grid.min_samples
+    }
+    results, seen = [], set()
+    for size, samples in product(grid.min_cluster_size, grid.min_samples):
+        labels, probabilities, *_ = _tree_to_labels(points, trees[samples], size)
+        if labels.tobytes() in seen or not grid.min_clusters <= labels.max() + 1 <= grid.max_clusters:
+            continue
+        seen.add(labels.tobytes())
+        parameters = {"n_neighbors": graph.n_neighbors, "n_components": n_components}
+        parameters |= {"min_cluster_size": size, "min_samples": samples}
+        if np.isfinite(score := dbcv(points, labels)):
+            results.append(
+                Result(score, float(np.mean(labels < 0)), parameters, labels.tolist(), probabilities.tolist())
+            )
+    return min(results, key=lambda result: result.rank, default=None)

@@ -1,0 +1,143 @@
+"""`annotate`: the audit of labels by people. Sheets go out as CSV, and come back however they were saved."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from plurule_spark import files
+from plurule_spark.errors import UserError
+from plurule_spark.instance import Instance
+from plurule_spark.report.anonymous import anonymiser
+from plurule_spark.report.formats import csv_bytes
+from plurule_spark.workspace import Workspace, digest
+
+ADJUDICATOR = "adjudicator"
+HEADER = ["id", "subreddit", "moderator's reply", "rules", "answer (rule number, or 0 for none)"]
+CELL_CHARACTERS = 30_000  # Excel splits a longer cell over rows
+
+
+def sheet_bytes(instances: Sequence[Instance]) -> bytes:
+    rows = []
+    for instance in instances:
+        assert instance.mod_comment
+        hide = anonymiser(instance)
+        rules = "\n".join(
+            f"{rule.rule_index}. {rule.short_name_clean}: {rule.description_clean}" for rule in instance.rules
+        )
+        texts = (hide(text)[:CELL_CHARACTERS] for text in (instance.mod_comment.body, rules))
+        # With its prefix, no spreadsheet takes an id such as 12e45 for a number.
+        rows.append([f"t1_{instance.mod_comment_id}", instance.subreddit, *texts, ""])
+    return csv_bytes([HEADER, *rows])
+
+
+def write_sheets(workspace: Workspace, out: str, annotators: Sequence[str], count: int, seed: int) -> str:
+    workspace.require("instances")
+    names = {name.lower() for name in annotators}
+    if (
+        count < 1
+        or len(names) < len(annotators)
+        or ADJUDICATOR in names
+        or not all(re.fullmatch(r"\w[\w -]*", name) for name in names)
+    ):
+        raise UserError("Give a --count of 1 or more, and --annotators as distinct names of letters and digits.")
+    if existing := [name for name in files.names_in(out) if name.lower().endswith(".csv")]:
+        raise UserError(f"{out}/{existing[0]} exists, and may hold someone's answers. Give another --out.")
+    english = [row for row in workspace.rows("instances", Instance, language="en") if row.split and row.mod_comment]
+    if not (drawn := sorted(english, key=lambda row: digest([seed, "annotate", row.mod_comment_id]))[:count]):
+        raise UserError("No English instance has its moderator's reply. Run plurule hydrate first.")
+    for name in annotators:
+        files.write_bytes(f"{out}/{name}.csv", sheet_bytes(drawn))
+    return f"Wrote sheets of {len(drawn)} instances to {out}. Fill in the last column; save as CSV."
+
+
+def sheet_rows(file: files.File) -> list[tuple[int, str, str]]:
+    """(row number, id, answer). Those two columns are ASCII, so the encoding of the others does not matter."""
+    text = files.read_bytes(file.uri).decode("utf-8-sig", "replace")
+    for delimiter in ",;\t" if "\0" not in text else "":
+        try:
+            rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
+        except csv.Error:
+            continue
+        for number, row in enumerate(rows, 1):
+            titles = [next(iter(re.findall("[a-z]+", cell.lower())), "") for cell in row]
+            if titles.count("id") == titles.count("answer") == 1:
+                cells = ((line + [""] * len(row), place) for place, line in enumerate(rows[number:], number + 1))
+                return [
+                    (place, line[titles.index("id")].strip(), line[titles.index("answer")].strip())
+                    for line, place in cells
+                ]
+    raise UserError(
+        f"{file.uri} lacks the columns id and answer, or is not CSV. Save it as CSV UTF-8, with its header."
+    )
+
+
+def read_sheet(file: files.File, instances: Mapping[str, Instance]) -> dict[str, int | None]:
+    answers: dict[str, int | None] = {}
+    for number, cell, answer in sheet_rows(file):
+        if (not cell and not answer) or cell.lower() == "id":
+            continue
+        name, where = cell.lower().removeprefix("t1_"), f"{file.uri}, row {number}"
+        if name not in instances or name in answers:
+            raise UserError(f"{where}: the id {cell[:40]!r} is repeated, or is no instance of this workspace.")
+        rules = len(instances[name].rules)
+        chosen = re.fullmatch(r"(?:rule )?(\d{1,3})(?:[.,]0*)?", "0" if answer.lower() == "none" else answer, re.I)
+        if answer and (not chosen or int(chosen[1]) > rules):
+            raise UserError(f"{where}: the answer {answer[:40]!r} must be one rule's number from 1 to {rules}, or 0.")
+        answers[name] = int(chosen[1]) if chosen else None
+    return answers
+
+
+def fleiss_kappa(votes: Sequence[Counter[int | None]]) -> float | None:
+    raters, totals = votes[0].total(), sum(votes, Counter[int | None]())
+    chance = sum((count / totals.total()) ** 2 for count in totals.values())
+    if raters < 2 or chance == 1:
+        return None
+    agreeing = sum(count * (count - 1) for vote in votes for count in vote.values())
+    return (agreeing / (len(votes) * raters * (raters - 1)) - chance) / (1 - chance)
+
+
+def score_sheets(workspace: Workspace, places: Sequence[str]) -> str:
+    workspace.require("instances")
+    instances = {row.mod_comment_id: row for row in workspace.rows("instances", Instance, language="en")}
+    # Excel keeps a ~$ file beside an open sheet.
+    found = [file for file in files.list_files(places) if re.fullmatch(r"[^~].*\.(csv|tsv|xlsx?|ods)", file.name, re.I)]
+    sheets = {file: read_sheet(file, instances) for file in found}
+    ruling = next((file for file in found if file.name.lower().startswith(ADJUDICATOR)), None)
+    rulings = sheets.pop(ruling) if ruling else {}
+    if not (ids := sorted({name for answers in sheets.values() for name in answers})):
+        raise UserError(f"No annotator's sheet in {', '.join(places)}. plurule annotate sheets writes them.")
+    for file, answers in sheets.items():
+        if blank := [name for name in ids if answers.get(name) is None]:
+            raise UserError(
+                f"{file.uri} has no answer for {len(blank)} instance(s), such as t1_{blank[0]}. Fill them in."
+            )
+    votes = {name: Counter(answers[name] for answers in sheets.values()) for name in ids}
+    verdicts: dict[str, list[bool]] = {"full agreement": [], "majority": [], "adjudicated": []}
+    disputed = []
+    for name, vote in votes.items():
+        ((answer, count),) = vote.most_common(1)
+        case = "full agreement" if count == len(sheets) else "majority" if 2 * count > len(sheets) else "adjudicated"
+        if (answer := rulings.get(name) if case == "adjudicated" else answer) is None:
+            disputed.append(instances[name])
+        verdicts[case].append(answer == instances[name].rule_index)
+    kappa = fleiss_kappa(list(votes.values()))
+    agreement = (
+        f"{len(sheets)} annotator(s) agree fully on {len(verdicts['full agreement'])} of {len(ids)} instances; "
+        f"Fleiss' kappa over rule numbers is {'undefined' if kappa is None else f'{kappa:.3f}'}."
+    )
+    if disputed:
+        place = ruling.uri if ruling else f"{found[0].uri.rpartition('/')[0]}/{ADJUDICATOR}.csv"
+        if not files.exists(place):
+            files.write_bytes(place, sheet_bytes(disputed))
+        raise UserError(
+            f"{agreement} {len(disputed)} have no majority and no ruling, such as t1_{disputed[0].mod_comment_id}. "
+            f"Have one person fill in {place}, and score again with it."
+        )
+    verdicts = {"overall": [right for own in verdicts.values() for right in own], **verdicts}
+    lines = [
+        f"  {case:<16}{sum(own)} of {len(own)}" + (f" ({sum(own) / len(own):.1%})" if own else "")
+        for case, own in verdicts.items()
+    ]
+    return "\n".join([agreement, "The pipeline's accuracy:", *lines])

@@ -1,0 +1,59 @@
+"""The data behind the page's browser of instances, cut down so that the page stays quick."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from plurule_spark.evaluate.prompts import CONTEXTS
+from plurule_spark.instance import SIDES, Instance
+from plurule_spark.report.anonymous import anonymiser
+from plurule_spark.report.findings import Scored
+from plurule_spark.workspace import Workspace
+
+COMMENTS_SHOWN, COMMENT_CHARACTERS, OUTPUT_CHARACTERS = 8, 1200, 400
+
+
+def beginning(text: str) -> str:
+    return text if len(text) <= COMMENT_CHARACTERS else text[:COMMENT_CHARACTERS] + " […]"
+
+
+def browser_data(workspace: Workspace, runs: Sequence[Scored], splits: Sequence[str]) -> dict[str, Any]:
+    answers = [{(row.mod_comment_id, row.side, row.context): row for row in scored.predictions} for scored in runs]
+    shown = {row.response_key for scored in runs for row in scored.predictions if row.context == scored.level}
+    outputs = {
+        key: text
+        for batch in workspace.batches("responses", ["key", "text"])
+        for key, text in zip(batch[0].to_pylist(), batch[1].to_pylist(), strict=True)
+        if key in shown
+    }
+
+    def entry(instance: Instance) -> dict[str, Any]:
+        hide, sides = anonymiser(instance), []
+        for side in SIDES:
+            per_run = []
+            for scored, own in zip(runs, answers, strict=True):
+                rows = [own.get((instance.mod_comment_id, side, context)) for context in CONTEXTS]
+                last = rows[CONTEXTS.index(scored.level)]
+                # The name is hidden first: a cut could leave half of one.
+                output = hide(outputs.get(last.response_key, "")) if last else ""
+                ending = output if len(output) <= OUTPUT_CHARACTERS else "[…] " + output[-OUTPUT_CHARACTERS:]
+                per_run.append({"labels": [row and (row.label or row.outcome) for row in rows], "output": ending})
+            thread = [beginning(hide(comment.body)) for comment in instance.thread(side)[-COMMENTS_SHOWN:]]
+            sides.append(
+                {"thread": thread if instance.has_text else [], "length": len(instance.thread_ids(side))}
+                | {"options": {label: hide(name) for label, name in instance.options(side).items()}}
+                | {"answer": instance.answer(side), "runs": per_run}
+            )
+        return {
+            **{key: getattr(instance, key) for key in ("mod_comment_id", "split", "subreddit_cluster", "rule_cluster")},
+            "subreddit": "a user's profile" if instance.subreddit.startswith("u_") else f"r/{instance.subreddit}",
+            "rule": hide(instance.rule),
+            "title": hide(instance.submission.title) if instance.submission else "",
+            "reply": beginning(hide(instance.mod_comment.body)) if instance.mod_comment else "",
+            "sides": sides,
+        }
+
+    return {
+        "levels": CONTEXTS,
+        "runs": [{"label": scored.label, "levels": scored.run.contexts} for scored in runs],
+        "instances": [entry(row) for split in splits for row in workspace.rows("instances", Instance, split=split)],
+    }

@@ -1,0 +1,47 @@
+"""The runs that a report shows, scored against the workspace's present clusters."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from plurule_spark.config import Settings
+from plurule_spark.evaluate import metrics
+from plurule_spark.evaluate.results import Metric, Prediction, Run
+from plurule_spark.workspace import Workspace
+
+
+@dataclass
+class Scored:
+    run: Run
+    label: str  # with its split and what limits it, so that no table or chart shows it without
+    predictions: list[Prediction]
+    metrics: list[Metric]
+
+    @property
+    def level(self) -> str:
+        """The level of the charts: the paper's is `images`."""
+        return self.run.contexts[-1]
+
+    def overall(self, context: str, name: str) -> Metric | None:
+        wanted = (context, "all", name)
+        return next((row for row in self.metrics if (row.context, row.breakdown, row.metric) == wanted), None)
+
+    def by_group(self, breakdown: str, name: str) -> dict[str, Metric]:
+        wanted = (self.level, breakdown, name)
+        return {row.group: row for row in self.metrics if (row.context, row.breakdown, row.metric) == wanted}
+
+
+def scored_runs(workspace: Workspace, settings: Settings) -> tuple[list[Scored], list[Run]]:
+    """The current runs, and those on an earlier version of the instances."""
+    runs = sorted(workspace.rows("runs", Run), key=lambda run: (run.split, run.title, run.finished_utc))
+    current = [run for run in runs if run.is_current(workspace)]
+    dataset, predictions = metrics.groupings(workspace), defaultdict(list)
+    for row in workspace.rows("predictions", Prediction):
+        predictions[row.run_id].append(row)
+    namesakes, scored = Counter((run.title, run.split) for run in current), []
+    for run in current:
+        remarks = [run.split, *[f"run {run.run_id[:6]}"] * (namesakes[run.title, run.split] > 1)]
+        remarks += [f"{run.instances:,} of {run.split_instances:,} instances"] * (run.instances < run.split_instances)
+        label = f"{run.title}, {', '.join(remarks + run.caveats(workspace))}"
+        rows = [row for row in predictions[run.run_id] if row.context in run.contexts]
+        scored.append(Scored(run, label, rows, metrics.compute(run, rows, dataset, settings)))
+    return scored, [run for run in runs if run not in current]

@@ -1,0 +1,165 @@
+"""The report's tables."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+
+from plurule_spark.evaluate.metrics import SCORES, weigh
+from plurule_spark.evaluate.prompts import CONTEXTS
+from plurule_spark.evaluate.results import FAILURES, interval
+from plurule_spark.reasons import explain
+from plurule_spark.release.audit import FLAWS, dating_note
+from plurule_spark.report import paper
+from plurule_spark.report.dataset import SplitCounts
+from plurule_spark.report.findings import Scored
+from plurule_spark.report.formats import Bold, Table
+from plurule_spark.report.status import finished_stages, rows_in, state
+from plurule_spark.workspace import Workspace
+
+SCORE_TITLES = dict(
+    zip(SCORES, ["Accuracy", "Violating recall", "Compliant recall", "2:1 weighted accuracy"], strict=True)
+)
+BREAKDOWNS = {"subreddit_cluster": "Subreddit cluster", "rule_cluster": "Rule cluster", "language": "Language"}
+
+
+def funnel_tables(workspace: Workspace) -> list[Table]:
+    stages, published = finished_stages(workspace), {} if workspace.is_imported else paper.FUNNEL
+    rows = [
+        [table, rows_in(record), record.kept, published.get(table), record.seconds, state(workspace, table)]
+        for table, record in stages.items()
+    ]
+    note = "The paper matches before it filters threads, and this build filters first, so only some counts compare."
+    header = ["Stage", "Rows in", "Kept", "Kept in the paper", "Seconds", "State"]
+    drops = [
+        [table, why, count, explain(why)] for table, record in stages.items() for why, count in record.dropped.items()
+    ]
+    return [
+        Table("funnel", "The funnel", header, rows, note if published else "These instances were imported, not built."),
+        *[Table("drop_reasons", "Why rows were dropped", ["Stage", "Reason", "Rows", "Meaning"], drops)] * bool(drops),
+    ]
+
+
+def dataset_table(counts: Sequence[SplitCounts]) -> Table:
+    header = ["Split", "Instances", "Comments", "Images", "Subreddits", "Their clusters", "Rules", "Their clusters"]
+    rows = [
+        *map(msgspec.structs.astuple, counts),
+        *((f"Paper: {split}", *row, None, None) for split, row in paper.DATASET.items()),
+    ]
+    note = "Other counts as a cluster. Rules are those violated. A language counts when it has enough instances."
+    return Table("dataset", "The dataset", [*header, "Languages", "With text", "Images had"], rows, note)
+
+
+def with_best_in_bold(cells: list[str | None], values: Sequence[float | None]) -> list[str | None]:
+    """Nothing is bold where all levels tie."""
+    known = {value for value in values if value is not None}
+    return [
+        Bold(cell) if len(known) > 1 and value == max(known) else cell
+        for cell, value in zip(cells, values, strict=True)
+    ]
+
+
+def our_row(scored: Scored, score: str) -> list[str | None]:
+    found = [scored.overall(context, score) for context in CONTEXTS]
+    changes = [scored.overall(context, f"{score}_change") for context in CONTEXTS]
+    cells = [
+        interval(row) + (f" ({change.value:+.1f})" if change else "") if row else None
+        for row, change in zip(found, changes, strict=True)
+    ]
+    return [scored.label, *with_best_in_bold(cells, [row.value if row else None for row in found])]
+
+
+def paper_row(model: str, score: str) -> list[str | None]:
+    accuracy, violating, compliant = paper.SCORES[model]
+    is_derived = score == "weighted_accuracy"
+    values = (
+        accuracy if score == "accuracy" else [weigh(*pair, score) for pair in zip(violating, compliant, strict=True)]
+    )
+    cells: list[str | None] = [
+        f"{values[0]:.1f}",
+        *(f"{now:.1f} ({now - before:+.1f})" for before, now in pairwise(values)),
+    ]
+    return [
+        f"Paper: {model} ({'derived from its recalls' if is_derived else 'published'})",
+        *with_best_in_bold(cells, values),
+    ]
+
+
+def score_tables(runs: Sequence[Scored]) -> list[Table]:
+    note = (
+        "Percent, with the 95% bootstrap interval and the change from the level before; the best level is in bold. "
+        "Rows marked Paper were not measured here. They are for the authors' test split, and their intervals are at "
+        "most 1.3 either way for accuracy and 1.9 for recall."
+    )
+    return [
+        Table(
+            score,
+            title,
+            ["Model", *CONTEXTS],
+            [*(our_row(scored, score) for scored in runs), *(paper_row(model, score) for model in paper.SCORES)],
+            note,
+        )
+        for score, title in SCORE_TITLES.items()
+    ]
+
+
+def detail_tables(runs: Sequence[Scored]) -> list[Table]:
+    def value(scored: Scored, context: str, name: str) -> float:
+        row = scored.overall(context, name)
+        return row.value or 0.0 if row else 0.0
+
+    levels = [(scored, context) for scored in runs for context in scored.run.contexts]
+    shares = [*FAILURES, "text_cut"]
+    failures = [
+        [scored.label, context, *(round(value(scored, context, name), 2) for name in shares)]
+        + [int(value(scored, context, name)) for name in ("images_shown", "images_wanted")]
+        for scored, context in levels
+    ]
+    changes = [
+        [scored.label, context, *(row and interval(row, "+") for row in rows)]
+        for scored, context in levels
+        if any(rows := [scored.overall(context, f"{score}_change") for score in SCORES])
+    ]
+    tables = [
+        Table(
+            "changes",
+            "Change from the level before",
+            ["Model", "Level", *SCORE_TITLES.values()],
+            changes,
+            "Points, with paired 95% intervals.",
+        ),
+        Table(
+            "failures",
+            "Answers that gave no label",
+            ["Model", "Level", *shares, "Images shown", "Images in posts"],
+            failures,
+            "Percent of questions. Each kind counts as wrong but text_cut, where the label followed a cut-off text.",
+        ),
+    ]
+    for breakdown, title in BREAKDOWNS.items():
+        groups = [
+            [scored.label, scored.level, group, row.instances, *(interval(own[group]) for own in by_score)]
+            for scored in runs
+            for by_score in [[scored.by_group(breakdown, score) for score in SCORES]]
+            for group, row in by_score[0].items()
+        ]
+        header = ["Model", "Level", title, "Instances", *SCORE_TITLES.values()]
+        tables.append(
+            Table(f"by_{breakdown}", f"Scores by {title.lower()}", header, groups, "Percent, with 95% intervals.")
+        )
+    provenance = [
+        [scored.label, run.run_id, ", ".join(run.revisions), run.instances_version, run.package_version]
+        for scored in runs
+        for run in [scored.run]
+    ]
+    tables.append(
+        Table("runs", "Runs", ["Model", "Run", "Revision", "Version of instances", "plurule-spark"], provenance)
+    )
+    return [table for table in tables if table.rows]
+
+
+def audit_table(audit: dict[str, Any]) -> Table:
+    rows = [[meaning, flaw, audit[flaw], " ".join(audit["ids"][flaw][:3])] for flaw, meaning in FLAWS.items()]
+    title = f"Flaws in {audit['instances']:,} instances"
+    return Table("audit", title, ["Flaw", "Name for eval.exclude", "Count", "First ids"], rows, dating_note(audit))
