@@ -1,0 +1,36 @@
+# Databricks notebook source
+# MAGIC %md
+# MAGIC # Explore the results
+
+# COMMAND ----------
+
+from plurule_spark.api import PluRule
+
+dbutils.widgets.text("workspace", "/Volumes/main/default/plurule/workspace")
+
+widget = dbutils.widgets.get
+project = PluRule(widget("workspace"), spark=spark)
+
+# COMMAND ----------
+
+print(project.status())
+
+# COMMAND ----------
+
+display(project.table("instances"))
+
+# COMMAND ----------
+
+display(project.table("runs"))
+
+# COMMAND ----------
+
+display(project.table("metrics"))
+
+# COMMAND ----------
+
+print(project.audit())
+
+# COMMAND ----------
+
+print(project.report())
