@@ -1,7 +1,10 @@
 """A synthetic archive with the proportions that we estimate for the real one."""
 
+import io
 import json
 import random
+import shutil
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
@@ -62,8 +65,12 @@ def subreddit_name(number: int) -> str:
     return f"community{number}"
 
 
-def lines(seed: int, month: int, count: int) -> Iterator[tuple[str, str, str]]:
-    """(kind, subreddit, line) for one month, with a thousand discussions going on at once."""
+def lines(seed: int, month: int, count: int, dense: bool = False) -> Iterator[tuple[str, str, str]]:
+    """(kind, subreddit, line) for one month, with a thousand discussions going on at once.
+
+    With `dense`, a fifth of the comments get a moderator's reply, so that few lines give many replies.
+    """
+    watched_share, reply_share = (1, 0.2) if dense else (WATCHED_SHARE, REPLY_SHARE_WHEN_WATCHED)
     rng = random.Random(f"{seed}/{month}")
     spelling = random.Random(seed)
     vocabulary = np.array(
@@ -83,7 +90,7 @@ def lines(seed: int, month: int, count: int) -> Iterator[tuple[str, str, str]]:
             name = subreddit_name(rng.choices(range(SUBREDDITS), cum_weights=popularity)[0])
             title = [words.pop() for _ in range(5)]
             size = 1 + int(rng.lognormvariate(3.0, 1.7))
-            active.append(Discussion(base36(post_number), name, "_".join(title), size, rng.random() < WATCHED_SHARE))
+            active.append(Discussion(base36(post_number), name, "_".join(title), size, rng.random() < watched_share))
             post = {"author": f"poster{rng.randrange(10**6)}", "created_utc": now, "id": active[-1].id}
             post |= {"is_self": True, "over_18": False, "selftext": " ".join(words[-40:])}
             yield "submissions", name, json.dumps(post | {"subreddit": name, "title": " ".join(title)}) + "\n"
@@ -96,7 +103,7 @@ def lines(seed: int, month: int, count: int) -> Iterator[tuple[str, str, str]]:
         draw = rng.random()
         if draw < BOT_SHARE:
             turns = [("AutoModerator", "Please read the rules. *I am a bot.*", '"moderator"')]
-        elif talk.watched and draw > 1 - REPLY_SHARE_WHEN_WATCHED:
+        elif talk.watched and draw > 1 - reply_share:
             if rng.random() < REMOVED_PARENT_SHARE:
                 turns = [("[deleted]", "[removed]", "null")]
             turns.append(("warden", moderator_reply(rng, talk.subreddit), '"moderator"'))
@@ -119,21 +126,21 @@ def lines(seed: int, month: int, count: int) -> Iterator[tuple[str, str, str]]:
             active.pop()
 
 
-def compressing(path: Path, window_log: int = 31) -> IO[bytes]:
+def compressing(path: Path, window_log: int = 31, long_matches: bool = True) -> IO[bytes]:
     """A stream of unknown length, so that the frame declares the whole window."""
     parameters = zstandard.ZstdCompressionParameters.from_level(
-        3, window_log=window_log, enable_ldm=window_log > 27, write_checksum=True
+        3, window_log=window_log, enable_ldm=long_matches, write_checksum=True
     )
     return zstandard.ZstdCompressor(compression_params=parameters).stream_writer(path.open("wb"))
 
 
-def write_month(folder: Path, seed: int, month: int, count: int) -> None:
+def write_month(folder: Path, seed: int, month: int, count: int, dense: bool) -> None:
     with ExitStack() as stack:
         streams = {
             kind: stack.enter_context(compressing(folder / f"{prefix}_2021-{month + 1:02}.zst"))
             for kind, prefix in (("comments", "RC"), ("submissions", "RS"))
         }
-        for kind, _, line in lines(seed, month, count):
+        for kind, _, line in lines(seed, month, count, dense):
             streams[kind].write(line.encode())
 
 
@@ -154,12 +161,41 @@ def made_once(folder: Path, write: Callable[[Path], None]) -> Path:
     return folder
 
 
-def monthly(root: Path, seed: int, megabytes: int, months: int = 4) -> Path:
+def monthly(root: Path, seed: int, megabytes: int, dense: bool = False, months: int = 4) -> Path:
     def write(folder: Path) -> None:
         count = megabytes * 10**6 // LINE_BYTES // months
         with ProcessPoolExecutor() as pool:
-            for done in [pool.submit(write_month, folder, seed, month, count) for month in range(months)]:
+            for done in [pool.submit(write_month, folder, seed, month, count, dense) for month in range(months)]:
                 done.result()
 
     write_rules(made_once(root, lambda _: None) / "rules.jsonl")
-    return made_once(root / f"monthly-{seed}-{megabytes}", write)
+    return made_once(root / f"{'dense' if dense else 'monthly'}-{seed}-{megabytes}", write)
+
+
+def reading(path: Path) -> IO[bytes]:
+    return io.BufferedReader(zstandard.ZstdDecompressor(max_window_size=2**31).stream_reader(path.open("rb")), 1 << 20)  # type: ignore[type-var]
+
+
+def small_window_copy(source: Path) -> Path:
+    """For readers that refuse the real window."""
+
+    def write(folder: Path) -> None:
+        for path in source.glob("RC_*"):
+            with reading(path) as original, compressing(folder / f"{path.stem}.json.zst", 23, False) as copy:
+                shutil.copyfileobj(original, copy, 1 << 20)
+
+    return made_once(source.with_name(f"{source.name}-small-window"), write)
+
+
+def regrouped(source: Path, layout: str, file_of: Callable[[int, bytes], str]) -> Path:
+    """The same comments in other files. `file_of` takes a line's number and the line."""
+
+    def write(folder: Path) -> None:
+        by_file = defaultdict(list)
+        for number, line in enumerate(line for path in sorted(source.glob("RC_*")) for line in reading(path)):
+            by_file[file_of(number, line)].append(line)
+        for name, own in by_file.items():
+            with compressing(folder / f"{name}_comments.zst", long_matches=len(own) > 10_000) as stream:
+                stream.write(b"".join(own))
+
+    return made_once(source.with_name(f"{source.name}-{layout}"), write)

@@ -1,0 +1,48 @@
+"""`make bench`: prints each figure beside its baseline, as the rows of a Markdown table."""
+
+import argparse
+import os
+import shutil
+from contextlib import redirect_stdout
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.bench import Bench, row
+
+# Those that time the command come first, before a session of this process competes with it for memory.
+SUITES = {
+    **dict.fromkeys(["scan", "memory"], "scanning"),
+    "evaluation": "evaluation",
+    "verbs": "release",
+    **dict.fromkeys(["hydrate", "readers", "layouts", "wanted_ids"], "scanning"),
+    "trees": "trees",
+    "matching": "matching",
+    "clusters": "release",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("make bench BENCH=", description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"default: all of {', '.join(SUITES)}")
+    parser.add_argument("--data", type=Path, default=Path("bench-data"), help="where the corpus is kept between runs")
+    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--megabytes", type=int, default=8200, help="of text in the large corpus")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--release", help="the authors' release files, for the suites verbs and clusters")
+    options = parser.parse_args()
+    suites = options.suites or [name for name, module in SUITES.items() if options.release or module != "release"]
+    if set(suites) - set(SUITES) or (not options.release and "release" in map(SUITES.get, suites)):
+        parser.error(f"the suites are {', '.join(SUITES)}; verbs and clusters need --release")
+    if not shutil.which("zstd"):
+        parser.error("the baseline is the zstd command; install it with `apt install zstd` or `brew install zstd`")
+    bench = Bench(options.data.absolute(), options.seed, options.megabytes, options.repeats, options.release)
+    row("Work", "plurule-spark", "Baseline", "Ratio")
+    row(*["---"] * 4)
+    with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):
+        for name in suites:
+            bench.clean()
+            getattr(import_module(f"benchmarks.{SUITES[name]}"), name)(bench)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""What the suites share: the corpus, scratch workspaces, timers and the printed table."""
+
+import shutil
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from benchmarks import corpus
+from plurule_spark import config, session
+from plurule_spark.api import PluRule
+
+PLURULE = str(Path(sys.executable).with_name("plurule"))
+CORES = session.local_cores(config.load().spark)
+TINY_MEGABYTES = 20  # just enough to hold a moderator's reply, so that both passes run
+
+
+@dataclass
+class Bench:
+    root: Path
+    seed: int
+    megabytes: int
+    repeats: int
+    release: str | None
+
+    def monthly(self, megabytes: int | None = None, dense: bool = False) -> Path:
+        return corpus.monthly(self.root, self.seed, megabytes or self.megabytes, dense)
+
+    def scratch(self) -> Path:
+        return self.root / "scratch" / uuid.uuid4().hex
+
+    def clean(self) -> None:
+        shutil.rmtree(self.root / "scratch", ignore_errors=True)
+
+    @cached_property
+    def spark(self) -> Any:
+        return session.start(config.load().spark, str(self.root / "spark.log"))
+
+    def project(self, settings: dict[str, Any] | None = None) -> PluRule:
+        return PluRule(self.scratch(), settings=settings or {}, spark=self.spark)
+
+    def best(self, *works: Callable[[], object]) -> list[float]:
+        """The least seconds of each. They take turns, so that a slow spell of the machine hits all."""
+        rounds = [[seconds(work) for work in works] for _ in range(self.repeats)]
+        return [min(times) for times in zip(*rounds, strict=True)]
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def plurule(*arguments: object) -> None:
+    result = subprocess.run([PLURULE, *map(str, arguments)], capture_output=True, text=True, check=False)
+    if result.returncode:
+        raise SystemExit(result.stderr)
+
+
+def zstd_test(paths: Iterable[Path]) -> None:
+    def test(path: Path) -> None:
+        subprocess.run(["zstd", "-tq", "--long=31", path], check=True)
+
+    with ThreadPoolExecutor(CORES) as pool:
+        list(pool.map(test, sorted(paths, key=lambda path: -path.stat().st_size)))
+
+
+def row(work: str, ours: str, baseline: str = "", ratio: str = "") -> None:
+    print("| " + " | ".join([work, ours, baseline, ratio]) + " |", file=sys.__stdout__, flush=True)
+
+
+def as_long(work: str, ours: float, name: str, baseline: float) -> None:
+    row(work, f"{ours:.1f} s", f"{name}: {baseline:.1f} s", f"{ours / baseline:.2f} times as long")
+
+
+def as_fast(work: str, ours: float, name: str, baseline: float) -> None:
+    row(work, f"{ours:.1f} s", f"{name}: {baseline:.1f} s", f"{baseline / ours:.2f} times as fast")
