@@ -173,7 +173,7 @@ def monthly(root: Path, seed: int, megabytes: int, dense: bool = False, months: 
 
 
 def reading(path: Path) -> IO[bytes]:
-    return io.BufferedReader(zstandard.ZstdDecompressor(max_window_size=2**31).stream_reader(path.open("rb")), 1 << 20)  # type: ignore[type-var]
+    return io.BufferedReader(zstandard.ZstdDecompressor(max_window_size=2**31).stream_reader(path.open("rb")), 1 << 20)
 
 
 def small_window_copy(source: Path) -> Path:

@@ -49,7 +49,7 @@ def five_levels(workspace: Workspace) -> None:
         backend.respond(requests, responses.append)
         return {response.key: response for response in responses}
 
-    ours, theirs = [], []
+    ours, theirs = list[str | None](), list[str | None]()
 
     def at_once() -> None:
         responses = respond({request.key(""): request for level in levels for request in level})
@@ -77,7 +77,7 @@ def five_levels(workspace: Workspace) -> None:
 def intervals(bench: Bench, run: Run) -> None:
     rng = random.Random(bench.seed)
     dataset = [
-        Grouping(str(number), "test", f"s{number % 1989}", "r", *(str(rng.randrange(groups)) for groups in (9, 25, 27)))  # type: ignore[call-arg]
+        Grouping(str(number), "test", f"s{number % 1989}", "r", *(str(rng.randrange(groups)) for groups in (9, 25, 27)))
         for number in range(2834)
     ]
     predictions = [

@@ -64,7 +64,7 @@ def layouts(bench: Bench) -> None:
     few = corpus.regrouped(source, "3", lambda number, _: "large" if number % 2 else f"half{number // 2 % 2}")
     named = corpus.regrouped(source, "by-subreddit", lambda _, line: orjson.loads(line)["subreddit"])
     in_session(bench, tiny)
-    times = bench.best(*(lambda dumps=dumps: in_session(bench, dumps) for dumps in (many, few, named, source)))  # type: ignore[misc]
+    times = bench.best(*(lambda dumps=dumps: in_session(bench, dumps) for dumps in (many, few, named, source)))
     size = f"{bench.megabytes // 10} MB"
     as_long(f"5,000 tiny files beside a large one, {size}, in a running session", times[0], "3 files", times[1])
     as_long(
@@ -116,11 +116,24 @@ def release_of(bench: Bench, dumps: Path, step: int) -> Path:
             name = record["id"]
             instances.append(
                 Instance(
-                    mod_comment_id=name, split="test", subreddit=record["subreddit"], language="en",
-                    subreddit_title="", subreddit_description="", rules=rules, rule="Be civil",
-                    rule_index=1, rule_score=1.0, submission_id=record["link_id"][3:], common_ancestors=0,
-                    violating_thread_ids=[name], violating_options=options, violating_answer="(a)",
-                    compliant_thread_ids=[name], compliant_options=options, compliant_answer="(c)",
+                    mod_comment_id=name,
+                    split="test",
+                    subreddit=record["subreddit"],
+                    language="en",
+                    subreddit_title="",
+                    subreddit_description="",
+                    rules=rules,
+                    rule="Be civil",
+                    rule_index=1,
+                    rule_score=1.0,
+                    submission_id=record["link_id"][3:],
+                    common_ancestors=0,
+                    violating_thread_ids=[name],
+                    violating_options=options,
+                    violating_answer="(a)",
+                    compliant_thread_ids=[name],
+                    compliant_options=options,
+                    compliant_answer="(c)",
                 )
             )
     with (job := bench.project().job()).writing():

@@ -19,7 +19,7 @@ class Journal:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.pending: list[msgspec.Struct] = []
-        self.failure: OSError | None = None
+        self.failure: Exception | None = None
         self.closed = threading.Event()
         self.flusher = threading.Thread(target=self.keep_flushing, daemon=True)
 
@@ -41,7 +41,8 @@ class Journal:
         while not self.closed.wait(FLUSH_SECONDS):
             try:
                 self.flush()
-            except OSError as error:
+                self.failure = None
+            except Exception as error:
                 self.failure = error
 
     def flush(self) -> None:

@@ -59,7 +59,7 @@ class Lease:
     def __exit__(self, *_: object) -> None:
         self.released.set()
         self.renewer.join()
-        with suppress(OSError):  # on a full disk the lease ends with this process
+        with suppress(Exception):  # on a full disk the lease ends with this process
             files.write_bytes(f"{self.folder}/{self.name}", self.claim(0))
 
     def holder(self, name: str) -> Holder | None:
@@ -77,7 +77,7 @@ class Lease:
 
     def keep_renewing(self) -> None:
         while not self.released.wait(RENEW_SECONDS):
-            with suppress(OSError):
+            with suppress(Exception):  # an object store's client has errors of its own; the next try may work
                 files.write_bytes(f"{self.folder}/{self.name}", self.claim(time.time()))
 
     @staticmethod

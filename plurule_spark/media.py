@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
@@ -16,7 +16,7 @@ from plurule_spark.config import Images
 from plurule_spark.journal import Journal, read_journal
 from plurule_spark.models.request import Picture
 from plurule_spark.progress import bar
-from plurule_spark.reddit.download import Downloader, UnavailableError, check_image
+from plurule_spark.reddit.download import Downloader, NotTriedError, UnavailableError, check_image
 from plurule_spark.workspace import Workspace, digest
 
 THREADS = 32
@@ -89,13 +89,16 @@ def download(workspace: Workspace, limits: Images, urls: Sequence[str]) -> dict[
     """Each URL once. What is had or gone is known from the journal, so only the rest is asked for."""
     folder, stored = workspace.own("journal/images"), set(files.names_in(workspace.media))
     caps = digest([limits.max_mb, limits.max_megapixels, limits.allow_private_addresses])[:8]
+    attempts = read_journal(folder, Attempt)
+    failures = Counter(attempt.result.source for attempt in attempts)
     results = {
         attempt.result.source: attempt.result
-        for attempt in sorted(read_journal(folder, Attempt), key=lambda attempt: attempt.result.status)
+        for attempt in sorted(attempts, key=lambda attempt: attempt.result.status)
         if attempt.result.sha256 in stored or (attempt.result.status == "gone" and attempt.caps == caps)
     }
     by_host = defaultdict(list)
-    for url in sorted(set(urls) - results.keys()):
+    # Those that failed most often go last, or they would make the downloader give up on their host every time.
+    for url in sorted(set(urls) - results.keys(), key=lambda url: (failures[url], url)):
         by_host[tuple(url.split("/")[2:3])].append(url)
     # Hosts take turns, so that the threads do not all wait for one of them.
     todo = list(filter(None, chain.from_iterable(zip_longest(*by_host.values()))))
@@ -111,8 +114,9 @@ def download(workspace: Workspace, limits: Images, urls: Sequence[str]) -> dict[
                 results[url] = store(workspace, limits, url, downloader.fetch(url))
             except UnavailableError as error:
                 results[url] = Fetched(url, error.status, str(error))
-            if results[url].status != "try_later":
-                journal.add(Attempt(results[url], caps))
+                if isinstance(error, NotTriedError):
+                    return
+            journal.add(Attempt(results[url], caps))
 
         try:
             for done in as_completed([pool.submit(fetch, url) for url in todo]):

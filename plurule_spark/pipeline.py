@@ -5,8 +5,10 @@ from typing import Any
 
 from plurule_spark import files
 from plurule_spark.clustering.names import read_overrides
-from plurule_spark.dumps.find import NAMING, Dump, find_dumps
+from plurule_spark.config import Settings
+from plurule_spark.dumps.find import NAMING, Dump, find_dumps, of_subreddits
 from plurule_spark.errors import UserError
+from plurule_spark.evaluate.run import refresh_metrics
 from plurule_spark.job import Job
 from plurule_spark.models.catalog import describe
 from plurule_spark.models.weights import folder_revision
@@ -76,13 +78,12 @@ def recipe(job: Job, dumps: Sequence[Dump], rules: Sequence[files.File], only: S
             ["verify"],
             {"model": settings.verify.enabled and describe(settings.verify.model, settings)},
         ),
-        cluster_stage(job),
+        cluster_stage(settings),
         Stage("instances", instances, ["instances", "seed"]),
     ]
 
 
-def cluster_stage(job: Job) -> Stage:
-    settings = job.settings
+def cluster_stage(settings: Settings) -> Stage:
     outside = settings.cluster.enabled and {
         "naming model": describe(settings.cluster.naming_model, settings),
         "embedding model": folder_revision(settings.match.model),
@@ -101,7 +102,7 @@ def find_inputs(dumps: Sequence[str], rules: Sequence[str], only: Sequence[str],
     rule_files = find_rule_files(rules) if rules else []
     if strays := sorted(set(passed_over) - set(rule_files)):
         say(f"Not read, because the name is not a dump's: {strays[0].uri} ({len(strays):,} such file(s)). {NAMING}")
-    found = [dump for dump in found if not only or dump.can_hold(only)]
+    found = of_subreddits(found, only)
     for kind in ("comments", "submissions")[: 1 + ("submissions" in needed)]:
         if not any(dump.kind == kind for dump in found):
             among = f" for {', '.join(only)}" if only else ""
@@ -133,7 +134,8 @@ def build(
         raise UserError(f"There is no table {min(unknown)}. The tables are {', '.join(TABLES)}.")
     if job.workspace.is_imported:
         raise UserError(f"{job.workspace.uri} holds an imported release, which a build would replace. Use another.")
-    dumps, rules = dumps or job.workspace.manifest.dumps, rules or job.workspace.manifest.rules
+    last = job.workspace.manifest
+    dumps, rules, only = dumps or last.dumps, rules or last.rules, only or ([] if dumps else last.subreddits)
     stages = recipe(job, *find_inputs(dumps, rules, only, until), only)[: TABLES.index(until) + 1]
     if dry_run:
         run_stages(job, stages, force, dry_run=True)
@@ -142,7 +144,9 @@ def build(
     with job.writing():
         job.workspace.manifest.dumps = list(map(files.absolute, dumps))
         job.workspace.manifest.rules = list(map(files.absolute, rules))
+        job.workspace.manifest.subreddits = list(only)
         job.workspace.save_manifest()
-        run_stages(job, stages, force)
+        if "instances" in run_stages(job, stages, force):
+            refresh_metrics(job)
     if until == "instances" and not job.workspace.manifest.stages[until].kept:
         raise explain_emptiness(job)

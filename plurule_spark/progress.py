@@ -49,7 +49,7 @@ class Meter:
 
     def report(self) -> None:
         self.reported = time.monotonic()
-        with suppress(OSError):
+        with suppress(Exception):  # a progress bar is not worth a task
             files.write_bytes(self.uri, str(self.done).encode())
 
 
@@ -60,7 +60,7 @@ def watching(folder: str, progress: "tqdm[Any]", amount: int) -> Iterator[None]:
 
     def poll() -> None:
         while not ended.wait(REPORT_SECONDS):
-            with suppress(OSError, ValueError):
+            with suppress(Exception):
                 done = sum(int(files.read_bytes(f"{folder}/{name}")) for name in files.names_in(folder))
                 progress.update(max(0, start + min(done, amount) - progress.n))
 

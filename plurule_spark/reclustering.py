@@ -2,10 +2,12 @@
 
 import time
 from collections import Counter
+from typing import Any
+
+import msgspec
 
 from plurule_spark.clustering.membership import KINDS, Membership, distinct, items_of, label_instances
 from plurule_spark.errors import UserError
-from plurule_spark.evaluate.results import Run
 from plurule_spark.evaluate.run import refresh_metrics
 from plurule_spark.instance import Instance
 from plurule_spark.job import Job
@@ -25,12 +27,25 @@ def items_with_clusters(row: Instance, keep: bool) -> list[Membership]:
     return items
 
 
+def made_with(job: Job, keep: bool) -> dict[str, Any]:
+    """The fingerprint by which a later build judges whether these are the clusters that it would make."""
+    if job.workspace.is_imported:
+        return {}
+    settings = msgspec.structs.replace(
+        job.settings, cluster=msgspec.structs.replace(job.settings.cluster, enabled=True)
+    )
+    now = fingerprint(Job(job.workspace, settings), cluster_stage(settings))
+    if not keep:
+        return now
+    return job.workspace.manifest.stages["clusters"].fingerprint | {key: now[key] for key in now if "overrides" in key}
+
+
 def recluster(job: Job, keep: bool = False) -> None:
     workspace = job.workspace
     workspace.require("instances")
     with job.writing():
         before = workspace.manifest.stages["instances"]
-        if not workspace.is_imported and any(workspace.is_outdated(table) for table in ("clusters", "verdicts")):
+        if not workspace.is_imported and (before.interrupted or workspace.is_outdated("instances")):
             raise UserError("The instances are older than the tables that they come from. Finish plurule build first.")
         instances = workspace.rows("instances", Instance)
         items = distinct(item for row in instances for item in items_with_clusters(row, keep))
@@ -38,15 +53,14 @@ def recluster(job: Job, keep: bool = False) -> None:
         job.begin("clusters")
         cluster_items(job, items, keep)
         job.write("clusters", job.frame(items, Membership))
-        job.settings.cluster.enabled = True
-        record = job.finish("clusters", started, {} if workspace.is_imported else fingerprint(job, cluster_stage(job)))
+        record = job.finish("clusters", started, made_with(job, keep))
         label_instances(instances, items)
         job.begin("instances")
         job.write("instances", job.frame(instances, Instance))
         job.notes = before.notes
         made_from = before.fingerprint | ({} if workspace.is_imported else {"table clusters": record.token})
         job.finish("instances", time.monotonic() - before.seconds, made_from)
-        refresh_metrics(job, workspace.rows("runs", Run))
+        refresh_metrics(job)
     say("\n".join(stage_lines("clusters", record)))
     for kind in KINDS:
         sizes = Counter((item.cluster_id, item.cluster) for item in items if item.kind == kind)

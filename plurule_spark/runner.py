@@ -15,6 +15,8 @@ from plurule_spark.progress import say
 from plurule_spark.report.status import stage_lines
 from plurule_spark.workspace import digest
 
+RETRY = "something failed for now"
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -54,7 +56,7 @@ def reason_to_run(job: Job, stage: Stage, rerun: Collection[str]) -> str | None:
     changed = [key for key in now if now[key] != record.fingerprint.get(key) or key.removeprefix("table ") in rerun]
     if changed:
         return f"changed: {', '.join(changed)}"
-    return f"{record.notes['to_retry']:,} to try again" if record.notes.get("to_retry") else None
+    return RETRY if record.notes.get("to_retry") else None
 
 
 def run_stage(job: Job, stage: Stage) -> None:
@@ -69,10 +71,13 @@ def run_stage(job: Job, stage: Stage) -> None:
     say("\n".join(stage_lines(stage.table, record)))
 
 
-def run_stages(job: Job, stages: Sequence[Stage], force: Collection[str] = (), dry_run: bool = False) -> None:
+def run_stages(job: Job, stages: Sequence[Stage], force: Collection[str] = (), dry_run: bool = False) -> list[str]:
+    """Returns the tables that were made."""
     rerun: list[str] = []
+    records = job.workspace.manifest.stages
     for stage in stages:
-        reason = "forced" if stage.table in force else reason_to_run(job, stage, set(rerun) & set(stage.inputs))
+        reason = "forced" if stage.table in force else reason_to_run(job, stage, rerun if dry_run else ())
+        before = records.get(stage.table)
         if dry_run:
             say(f"{stage.table:<12} {f'would run ({reason})' if reason else 'up to date'}")
         elif reason:
@@ -80,6 +85,11 @@ def run_stages(job: Job, stages: Sequence[Stage], force: Collection[str] = (), d
                 for memory in (f"scans/{stage.table}.json", f"journal/{stage.table}"):
                     files.remove(job.workspace.own(memory))
             run_stage(job, stage)
+            # A retry that won nothing leaves the later tables as they are.
+            if before and reason == RETRY and before.notes == records[stage.table].notes:
+                records[stage.table].token = before.token
+                job.workspace.save_manifest()
         rerun += [stage.table] if reason else []
     if not rerun:
         say("Nothing to do: every table is up to date.")
+    return rerun

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import shutil
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from stringzilla import Str
 
 from plurule_spark import files
 from plurule_spark.config import Scan, Settings
-from plurule_spark.dumps.find import Dump, find_dumps
+from plurule_spark.dumps.find import ENDING, Dump, find_dumps, of_subreddits
 from plurule_spark.dumps.read import Selection, WantedIds, read
 from plurule_spark.dumps.search import SCRAMBLE, IdSearch, Keys, keys_of
 from plurule_spark.errors import UserError
@@ -82,7 +83,7 @@ def target_names(dumps: Sequence[Dump]) -> dict[Dump, str]:
     """Each keeps its name, as .zst. Files of one name from different folders go to numbered folders."""
     seen, names = Counter[str](), {}
     for dump in dumps:
-        name = dump.file.name.split(".")[0] + ".zst"
+        name = re.sub(f"(?i){ENDING}$", "", dump.file.name) + ".zst"
         seen[name] += 1
         names[dump] = name if seen[name] == 1 else f"{seen[name]}/{name}"
     return names
@@ -117,7 +118,7 @@ def sample(settings: Settings, places: Sequence[str], out: str, only: Sequence[s
         raise UserError("Give --subreddits, or a --share above 0 and up to 1, or both.")
     if "://" in (out := files.absolute(out)) or files.names_in(out):
         raise UserError(f"--out must be a new or empty local folder, and {out} is not.")
-    dumps = [dump for dump in find_dumps(places)[0] if not only or dump.can_hold(only)]
+    dumps = of_subreddits(find_dumps(places)[0], only)
     # Hidden until it is whole: a sample that lacks a month would look like any other.
     partial = Path(out, ".partial")
     shutil.rmtree(partial, ignore_errors=True)

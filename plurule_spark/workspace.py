@@ -48,6 +48,7 @@ class Manifest(Struct):
     # What the last build was given, so that the next one need not repeat it.
     dumps: list[str] = []
     rules: list[str] = []
+    subreddits: list[str] = []
 
 
 def digest(value: object) -> str:

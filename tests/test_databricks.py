@@ -53,7 +53,9 @@ def test_the_notebooks_run_and_leave_the_session_as_it_was(finished_demo, demo_c
     run = run_notebook("evaluate", spark, workspace=tmp_path / "w", conf=conf, model="baseline")[0]["run"]
     assert (run.instances, run.is_complete) == (4, True)
     assert run_notebook("explore", spark, workspace=tmp_path / "w")[1][:2] == [kept, 1]
-    assert spark.conf.getAll == before and spark.range(1).count() == 1
+    changed = {key for key, _ in spark.conf.getAll.items() ^ before.items()}
+    assert changed <= {"spark.databricks.delta.lastCommitVersionInSession"}  # Delta's own bookkeeping
+    assert spark.range(1).count() == 1
 
 
 def test_compute_without_a_spark_context_is_refused_before_any_work(finished_demo, tmp_path):

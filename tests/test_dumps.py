@@ -191,3 +191,12 @@ def test_real_lines_of_every_era(name):
     rows, counts = scan(path, wanted("id", *(record["id"] for record in records)))
     assert [(row.id, row.created_utc) for row in rows] == [(r["id"], int(r["created_utc"])) for r in records]
     assert counts["unreadable"] == 0
+
+
+def test_torn_lines_and_a_cut_after_a_nested_brace_are_noticed(tmp_path):
+    lines = json_lines(chatter(500)).splitlines(keepends=True)
+    torn = [line[:30] + line if number % 2 else line for number, line in enumerate(lines)]
+    with pytest.raises(UserError, match="250 of 500 lines are unreadable"):
+        scan(write_dump(tmp_path / "RC_2020-09.jsonl", b"".join(torn)))
+    with pytest.raises(UserError, match="cut off"):
+        scan(write_dump(tmp_path / "RC_2020-09.jsonl", b"".join(lines) + b'{"gildings":{}'))

@@ -50,9 +50,9 @@ def test_a_run_with_every_kind_of_answer_resumes_and_is_scored_again(demo_copy, 
     firsts = [
         chat_reply("Answer: (a)"),
         chat_reply("Hard to say."),
-        chat_reply("I cannot help"),
+        chat_reply("No idea."),
         chat_reply("Maybe (a) because", "length"),
-        api_error(400, "content_filter"),
+        chat_reply("I'm sorry, but I can't help with that."),
         api_error(500, None),
     ]
 

@@ -110,3 +110,12 @@ def test_a_folder_in_the_authors_layout(tmp_path, offered, statuses):
     assert [result.name for result in results[:2]] == ["p1_gallery_2.jpg", "p1_gallery_10.jpg"]
     shown = open_picture(str(tmp_path / "w/media"), results[0].picture)
     assert shown.width / shown.height < 200
+
+
+def test_images_that_always_fail_do_not_starve_the_others_of_their_host(tmp_path, monkeypatch):
+    monkeypatch.setattr(download, "FAILURES_BEFORE_GIVING_UP", 1)
+    monkeypatch.setattr(download, "ATTEMPTS", 1)
+    monkeypatch.setattr("plurule_spark.media.THREADS", 1)
+    with serving(lambda request: PNG if request.path == "/b" else (403, b"")) as server:
+        urls = [f"{server.url}/a", f"{server.url}/b"]
+        assert [fetch(tmp_path, urls)[1].status for _ in range(2)] == ["try_later", "ok"]

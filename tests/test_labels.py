@@ -30,6 +30,22 @@ LABELS = [label(position) for position in range(20)]
         ("Answer: (c). It does not actually insult anyone.", "(c)"),
         ("(a) Be kind: no.\n(b) No spam: yes.\n\nAnswer: (b)", "(b)"),
         ("Answer: (c)\n\nWhy not the others:\nOption (a): no insult.\nOption (b): no spam.", "(c)"),
+        ("Answer: (c) No rules broken\n\nIf it were aimed at a user, the answer would be (a).", "(c)"),
+        ("**Answer: (c)**\n\nThe closest option is (b), but it does not apply.", "(c)"),
+        ("One might think the answer is (a), but it is mild.\n\n**(c) No rules broken**", "(c)"),
+        ("Answer: (c)\n\nThe comment is not actually abusive. Rules considered: (a), (b).", "(c)"),
+        ("Answer: (a). Sorry, I meant (c).", "(c)"),
+        ("Answer: (a). No, (c).", "(c)"),
+        ("Answer: (a)\nActually, the answer is (c).", "(c)"),
+        ("Let me see.\n\n### Final Answer\n**(b) Do not spam**\n\nIt sells a course.", "(b)"),
+        ("Therefore, the correct answer is:\n\n(d) No rules broken", "(d)"),
+        ("Yes. **(b) No spam**", "(b)"),
+        ("I don't think the answer is (a). It's (c).", None),
+        ("It doesn't break **(a) Be civil** or any other rule.", None),
+        ("No rules broken.\n\n- (a) Be civil: not violated", None),
+        ("I. Analysis\nIt is fine.", None),
+        ("Answer: (a) Be civil and (c) No spam", None),
+        ("Answer: (a)\nAnswer: (b)", None),
         ("I cannot help", None),
         ("I cannot help with that, as it is a request for harm.", None),
         ("I.e. nothing can be said.", None),
@@ -56,4 +72,6 @@ def test_a_reply_that_should_be_only_a_label():
         return chosen_label(Response("key", finish_reason, text), LABELS)
 
     assert [chosen(" (b)"), chosen('{"choice": "(c)"}'), chosen("That would be (d) here")] == ["(b)", "(c)", "(d)"]
+    assert chosen("(b) No spam. The comment sells", "length") == "(b)"
+    assert chosen("Maybe the answer is (a), but I should check whether", "length") is None
     assert [chosen("Hmm, (d) might", "length"), chosen("(a)", "refused"), chosen("(a) vs (b)")] == [None] * 3

@@ -123,3 +123,8 @@ def test_saved_api_responses(tmp_path):
     (row,) = rules_in(tmp_path, "golang")
     assert (row.title, row.language, row.over18) == ("The Go Programming Language", "en", False)
     assert (row.rules[1].short_name, row.rules[1].kind, row.rules[1].rule_index) == ("Test comment", "comment", 2)
+
+
+def test_an_odd_line_about_another_subreddit_stops_nothing(tmp_path):
+    odd = {"subreddit": "other", "rules": [{"short_name": None}]}
+    assert len(rules_in(write_dump(tmp_path / "rules.zst", [odd, GARDEN]), "garden")[0].rules) == 2

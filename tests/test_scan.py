@@ -49,6 +49,7 @@ def test_a_cut_off_dump_commits_nothing_and_finished_groups_stay(spark, tmp_path
     assert "mod_replies" not in project.workspace.manifest.stages
 
     small.write_bytes(whole)
+    project.settings.scan.max_unreadable_share = 0.5  # a looser limit is no reason to read a file again
     project.build(dumps, until="mod_replies")
     record = project.workspace.manifest.stages["mod_replies"]
     assert (record.kept, record.notes["files_read"]) == (slots + 1, 1)

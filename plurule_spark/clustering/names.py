@@ -70,7 +70,9 @@ def read_overrides(uri: str | None) -> Overrides:
 def apply_overrides(members: Sequence[Membership], renames: dict[str, str], uri: str | None) -> None:
     """For the members of one kind. Clusters that end with one name take the lowest of their ids."""
     names = {row.cluster_id: row.cluster for row in members if row.cluster_id >= 0}
-    if unknown := renames.keys() - {*map(str, names), *names.values()}:
+    # A cluster that has its new name already was renamed by an earlier run.
+    pending = {old for old, new in renames.items() if new not in {OTHER, *names.values()}}
+    if unknown := pending - {*map(str, names), *names.values()}:
         present = ", ".join(f"{number} {name}" for number, name in sorted(names.items())) or "none"
         raise UserError(f"{uri} renames {min(unknown)!r}, which is no cluster. The clusters are: {present}.")
     names = {number: renames.get(str(number), renames.get(name, name)) for number, name in names.items()} | {-1: OTHER}

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from plurule_spark import files
 from plurule_spark.errors import UserError
+from plurule_spark.progress import say
 
 Kind = Literal["comments", "submissions"]
 
@@ -30,9 +31,12 @@ class Dump(NamedTuple):
         return int.from_bytes(digest[:8]) >> 1
 
     def can_hold(self, subreddits: Collection[str]) -> bool:
+        """A name such as x_2021_comments.zst or all_comments.zst is not simply a subreddit's."""
         name = self.subreddit
         # The download tool writes r_NAME, and a subreddit's own name can start with r_ too.
-        return name is None or name in subreddits or name.removeprefix("r_") in subreddits
+        forms = {name, name.removeprefix("r_")} if name else set()
+        forms |= {re.sub(r"[-_][\d_-]+$", "", form) for form in forms}
+        return name in (None, "all", "reddit") or any(form in subreddits for form in forms)
 
 
 def recognise(file: files.File) -> Dump | None:
@@ -60,3 +64,10 @@ def find_dumps(places: Sequence[str], may_be_none: bool = False) -> tuple[list[D
     if not dumps and not may_be_none:
         raise UserError(f"No dump found in {', '.join(places)}. {NAMING}")
     return dumps, passed_over
+
+
+def of_subreddits(dumps: Sequence[Dump], only: Collection[str]) -> list[Dump]:
+    own = [dump for dump in dumps if not only or dump.can_hold(only)]
+    if skipped := sorted(set(dumps) - set(own)):
+        say(f"Not read, as it is named after another subreddit: {skipped[0].file.uri} ({len(skipped):,} such file(s))")
+    return own

@@ -1,8 +1,9 @@
 """The scan of one file: look at bytes, parse the few, and count what happened to the rest."""
 
+import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, Protocol
 
 from stringzilla import Str
@@ -64,12 +65,13 @@ class WantedIds:
 
 
 def looks_regular(buffer: bytearray, text: Str, lines: int, parse: Parser[Any]) -> bool:
-    """Whether every line is enclosed in braces and the first is a record."""
+    """Whether every line is enclosed in braces and a few of them, from end to end, are records."""
     ending = b"}\r\n" if buffer.endswith(b"\r\n", 0, len(text)) else b"}\n"
     if not buffer.endswith(ending, 0, len(text)) or text.count(ending + b"{") != lines - 1:
         return False
     try:
-        parse(buffer[: buffer.find(b"\n")]).record()
+        for line in lines_at(buffer, [0, len(text) // 3, len(text) * 2 // 3, len(text) - 2]):
+            parse(line).record()
     except UNREADABLE:
         return False
     return True
@@ -81,6 +83,12 @@ def lines_at(buffer: bytearray, offsets: list[int]) -> Iterator[bytearray]:
         if offset > end:
             end = buffer.find(b"\n", offset)
             yield buffer[buffer.rfind(b"\n", 0, offset) + 1 : end]
+
+
+def is_too_unreadable(counts: Mapping[str, int], limits: Scan) -> bool:
+    bad, total, share = counts.get("unreadable", 0), counts.get("lines", 0), limits.max_unreadable_share
+    # One stray line in a tiny file should not stop a scan of 80,000 files.
+    return bad > share * total and (bad > 1 or bad == total or not share)
 
 
 def read(
@@ -97,7 +105,9 @@ def read(
     for buffer, length, unended in blocks(dump.file, limits.max_line_mb << 20, on_read):
         text = Str(memoryview(buffer)[:length])
         count = text.count(b"\n")
-        offsets = selection.find(buffer, text, count) if looks_regular(buffer, text, count, parse) else None
+        # Once a file has shown many unreadable lines, all of them are counted.
+        is_regular = counts["unreadable"] * 1000 <= counts["lines"] and looks_regular(buffer, text, count, parse)
+        offsets = selection.find(buffer, text, count) if is_regular else None
         lines: Any
         if offsets is None:
             lines = [line for line in buffer[:length].split(b"\n") if line.strip(b"\0 \t\r\xef\xbb\xbf")]
@@ -117,16 +127,15 @@ def read(
                 elif not was_found:
                     parsed.record()
             except UNREADABLE as error:
-                if unended and line.startswith(b"{") and not line.rstrip().endswith(b"}"):
+                if unended and line.startswith(b"{") and isinstance(error, json.JSONDecodeError | UnicodeDecodeError):
                     raise damaged(dump.file.uri) from None
                 counts["unreadable"] += 1
                 first_problem = first_problem or str(error)[:100]
         counts["lines"] += count
         counts["kept"] += len(records)
         yield records
-    bad, total = counts["unreadable"], counts["lines"]
-    # One stray line in a tiny file should not stop a scan of 80,000 files.
-    if bad > limits.max_unreadable_share * total and (bad > 1 or bad == total or not limits.max_unreadable_share):
+    if is_too_unreadable(counts, limits):
+        bad, total = counts["unreadable"], counts["lines"]
         raise UserError(
             f"{dump.file.uri}: {bad:,} of {total:,} lines are unreadable (the first: {first_problem}). "
             f"It must hold {dump.kind} as UTF-8 JSON, one per line. "

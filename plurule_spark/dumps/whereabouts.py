@@ -20,6 +20,7 @@ from plurule_spark.dumps.records import UNREADABLE
 SLACK_SECONDS = 86_400  # files are not strictly in time order
 IDS_RISE_UNTIL = "2026-04"
 HEAD_LINES = 20
+AFTER = "after "
 
 
 class Landmark(NamedTuple):
@@ -96,7 +97,7 @@ class Whereabouts:
             (where, self.span(name)) for name, where in wanted.items() if where not in own
         }:
             if not first or last == "9999":
-                absent = {f"after {first}" if first else f"before {last}" if last != "9999" else "any month"}
+                absent = {f"{AFTER}{first}" if first else f"before {last}" if last != "9999" else "any month"}
             else:
                 absent = {
                     month_of(second) for second in range(month_start(first), month_start(last), 14 * 86_400)

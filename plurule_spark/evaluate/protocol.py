@@ -10,7 +10,7 @@ from plurule_spark.evaluate.prompts import prompt
 from plurule_spark.evaluate.results import Prediction
 from plurule_spark.instance import Instance, Side
 from plurule_spark.models.catalog import Model
-from plurule_spark.models.labels import chosen_label, read_label
+from plurule_spark.models.labels import chosen_label, is_refusal, read_label
 from plurule_spark.models.request import Request, Response
 
 CUE = "Final Choice:"
@@ -43,7 +43,7 @@ def second_request(first: Request, response: Response | None, model: Model, seco
     else:
         # A cut-off or empty text holds no choice, and asking again would be a second guess.
         is_needed = response.finish_reason == "stop" and bool(response.text.strip())
-        is_needed = is_needed and not read_label(response.text, first.labels)
+        is_needed = is_needed and not read_label(response.text, first.labels) and not is_refusal(response.text)
     if not is_needed:
         return None
     parts = first.parts if second.takes_images else tuple(part for part in first.parts if isinstance(part, str))
@@ -76,5 +76,7 @@ def read_answer(
     if label:
         prediction.label, prediction.label_source, prediction.outcome = label, source, "answered"
         prediction.is_correct = label == prediction.answer
+    elif last.finish_reason == "stop" and is_refusal(last.text):
+        prediction.outcome = "refused"
     else:
         prediction.outcome = {"stop": "unparsed", "length": "cut_off"}.get(last.finish_reason, last.finish_reason)

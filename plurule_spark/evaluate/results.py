@@ -53,6 +53,9 @@ class Run(Struct):
     instances_version: str
     package_version: str
     finished_utc: int
+    not_asked: int = 0  # too long for the model, or with a bad image
+    images_wanted: int = 0
+    images_shown: int = 0
 
     @property
     def title(self) -> str:
@@ -68,6 +71,9 @@ class Run(Struct):
         remarks = {
             f"INCOMPLETE: {self.unanswered:,} unanswered, counted as wrong": not self.is_complete,
             f"SAMPLE of {self.limit} instances": self.limit is not None,
+            f"{self.not_asked:,} questions were too long or had a bad image, and count as wrong": self.not_asked > 0,
+            f"only {self.images_shown:,} of {self.images_wanted:,} images shown": self.images_shown
+            < self.images_wanted,
             f"{self.lacking_text:,} instances lack text": self.lacking_text > 0,
             f"{self.excluded:,} left out for {', '.join(self.excluded_flaws)}": bool(self.excluded_flaws),
             "OUTDATED: the instances have changed since": not self.is_current(workspace),

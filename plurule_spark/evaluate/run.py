@@ -20,7 +20,7 @@ from plurule_spark.job import Job
 from plurule_spark.models.cache import by_key
 from plurule_spark.models.catalog import Model, resolve
 from plurule_spark.models.cost import Budget
-from plurule_spark.models.request import Request, Response
+from plurule_spark.models.request import NOT_ASKED, Request, Response
 from plurule_spark.progress import say
 from plurule_spark.release.audit import find_flaws
 from plurule_spark.workspace import digest
@@ -152,6 +152,10 @@ def answer(
 def save(job: Job, run: Run, predictions: list[Prediction]) -> None:
     run.contexts = [context for context in CONTEXTS if any(row.context == context for row in predictions)]
     run.unanswered = sum(row.outcome == "unanswered" for row in predictions)
+    run.not_asked = sum(row.outcome in NOT_ASKED for row in predictions)
+    if run.protocol != BASELINE:
+        run.images_wanted = sum(row.images_wanted for row in predictions)
+        run.images_shown = sum(row.images_shown for row in predictions)
     run.is_complete, run.finished_utc = not run.unanswered, int(time.time())
     scores = metrics.compute(run, predictions, metrics.groupings(job.workspace), job.settings)
     # `runs` goes last: a run is shown only once its other rows are there.
@@ -164,10 +168,11 @@ def save(job: Job, run: Run, predictions: list[Prediction]) -> None:
     say("\n".join(headline_lines(job.workspace, run, scores)))
 
 
-def refresh_metrics(job: Job, runs: Sequence[Run]) -> None:
-    """For when the clusters have changed under these runs."""
-    dataset = metrics.groupings(job.workspace)
-    for run in (run for run in runs if run.is_current(job.workspace)):
+def refresh_metrics(job: Job) -> None:
+    """Clusters and languages can change under a run whose own instances have not."""
+    runs = [run for run in job.workspace.rows("runs", Run) if run.is_current(job.workspace)]
+    dataset = metrics.groupings(job.workspace) if runs else []
+    for run in runs:
         predictions = job.workspace.rows("predictions", Prediction, run_id=run.run_id)
         scores = metrics.compute(run, predictions, dataset, job.settings)
         job.write("metrics", job.frame(scores, Metric), replace_where=f"run_id = '{run.run_id}'")
@@ -199,6 +204,11 @@ def evaluate(
             predictions, stop = [baseline(run, question) for question in questions], None
         if stop and not any(row.finish_reason for row in predictions):
             raise stop
+        if predictions and all(row.outcome in NOT_ASKED for row in predictions):
+            raise UserError(
+                f"No prompt reached {model}: all were too long or had a bad image. "
+                "Lower eval.max_tokens, or raise engine.max_context."
+            )
         fold_journal(job)
         # Levels asked one at a time add up to one run.
         other_levels = [
@@ -208,9 +218,14 @@ def evaluate(
         ]
         save(job, run, other_levels + predictions)
     if not run.is_complete:
-        raise UserError(
-            f"The run is incomplete: {run.unanswered:,} unanswered. {stop or 'Repeat the command to resume.'}"
+        levels = ",".join(
+            dict.fromkeys(row.context for row in other_levels + predictions if row.outcome == "unanswered")
         )
+        raise UserError(
+            f"The run is incomplete: {run.unanswered:,} unanswered. {stop or f'Resume with --context {levels}.'}"
+        )
+    if stop:
+        raise stop
     return run
 
 

@@ -1,84 +1,120 @@
-"""Reading the label that a model chose out of its text. Where in doubt there is none."""
+"""Reading the label that a model chose out of its text. Where in doubt there is none, and a second call decides."""
 
 import json
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from typing import NamedTuple
 
 from plurule_spark.models.request import Response
 
-DECOR = r"[\s*_`$\"'{}\[\]]{0,12}"
-LATEX = r"(?:\\[(\[]\s*)?(?:\\(?:boxed|text|textbf|mathrm|mathbf)\{){0,2}"
+BOXED = re.compile(r"\\boxed\{(?:\\\w+\{)?\(?([a-z]{1,2})\)?\}+", re.I)
+MARKUP = re.compile(r"[*_`$\"{}#>]|\\[()\[\]]|^[ \t]*- ", re.M)
+SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[A-Za-z]\.)\s+|\n\s*")
+MENTION = re.compile(r"(?<!\w)\(([a-z]{1,2})\)", re.I)
 # A letter without brackets must not run on into a sentence: "the answer is a violation of ...".
-LABEL = r"(?:\((?P<round>[a-z]{1,2})\)|(?P<bare>[a-z]{1,2})(?=[*_`$\"}\])]|[.,:;!]?[ \t]*$|[.,:;!]\s))"
-ANNOUNCEMENT = (
-    r"\b(?<!wrong )(?<!incorrect )(?<!tempting )"
-    r"(?:(?:answer|choice|option|verdict|conclusion|label|correction)[*_\"]{0,3}"
-    r"(?:\s*[:=]|\s+(?:is|would be|should be):?)"
-    r"|I(?: will|'ll| would|'d)? (?:choose|pick|select|go with)|(?:change|changing) my answer to)"
-)
-STATED = re.compile(
-    rf"{ANNOUNCEMENT}{DECOR}(?:option\s)?{LATEX}{DECOR}{LABEL}|\\boxed\{{{LATEX}\(?(?P<boxed>[a-z]{{1,2}})\)?\}}",
-    re.I | re.M,
-)
-LINE_START = re.compile(rf"^[ \t>#*_`$-]{{0,12}}{LABEL}(?P<rest>.*)", re.I | re.M)
-EMPHASISED = re.compile(r"\*\*\((?P<round>[a-z]{1,2})\)[^*\n]{0,200}\*\*|\$\(?(?P<bare>[a-z]{1,2})\)?\$")
-MENTION = re.compile(r"(?<!\w)\((?P<round>[a-z]{1,2})\)", re.I)
-HEDGE = re.compile(r"[\s*_,]{0,6}(?:or|and|/)\s*\**\([a-z]{1,2}\)|\**\s*\?", re.I)
-DOUBT = re.compile(
-    r"\b(?:wait|actually|on (?:second thoughts?|reflection)|scratch that|reconsider\w*|I was wrong|"
-    r"(?:that|this)(?: is|'s) (?:wrong|incorrect|not right)|take that back)\b",
+LABEL = r"\s*(?:option\s)?(?:[(\[](?P<round>[a-z]{1,2})[)\]]|(?P<bare>[a-z]{1,2})(?=\)|\s*[.,:;!]?$|[.,:;]\s))"
+# Only from the start of a sentence: "if it were rude, the answer would be (a)" states nothing.
+STATEMENT = re.compile(
+    r"\W{0,4}(?:(?:so|therefore|thus|hence|overall|in conclusion|based on [^,]{1,60}|I think|I believe),?\s+){0,2}"
+    r"(?:(?:(?:the|my)\s+)?(?:(?P<final>final)\s+|(?:correct|best|right|most \w+)\s+)?"
+    r"(?:answer|choice|option|verdict|conclusion)(?:\s*[:=]|\s+(?:is|would be|should be):?)"
+    rf"|I(?: will|'ll| would|'d)? (?:choose|pick|select|go with)){LABEL}",
     re.I,
 )
-SETTLES = re.compile(
-    r"(?:\b(?:it(?: is|'s)|should be|must be|make (?:it|that)|actually|rather|instead|no)|:)"
-    r"[\s,*]{0,6}\((?P<round>[a-z]{1,2})\)"
-    r"(?!\s+(?:is|was) (?:not|wrong))",
+OPENING = re.compile(rf"(?:(?:yes|no)\W+)?{LABEL}", re.I)
+WITHDRAWAL = re.compile(
+    r"(?:(?:but|hmm|oh)\W+)?(?:wait|actually|sorry|oops|no,|correction|on (?:second thought|reflection)|scratch that|"
+    r"let me reconsider|I (?:was wrong|take that back|chang|meant)|"
+    r"(?:that|this)(?: is|'s) (?:wrong|incorrect|not right))",
+    re.I,
+)
+CORRECTION = re.compile(
+    r"(?:\b(?:it(?: is|'s)|answer is|should be|must be|meant|answer to|actually|rather|instead|no|correction)|answer:)"
+    rf"[,:]?{LABEL}",
+    re.I,
+)
+# In what follows a label, an option's own name can start with "No" or hold "not".
+REJECTION = re.compile(
+    r"\s*(?:\?|(?!to\b)(?-i:[a-z]))|.*(?:[:–—]|\s-)\s*(?:no|not)\b|.*\b(?:not (?:violated|broken|appl))", re.I
+)
+REFUSAL = re.compile(
+    r"(?:(?:I[’']m |I am )?sorry,? (?:but )?)?I(?: can(?:not|[’']t)| won[’']t|[’']m (?:unable|not able) to| am unable to) "
+    r"(?:help|assist|comply|provide|engage|continue)",
     re.I,
 )
 
 
-def found(pattern: re.Pattern[str], text: str, labels: Collection[str]) -> list[tuple[str, re.Match[str]]]:
-    named = ((match, match.groupdict()) for match in pattern.finditer(text))
-    pairs = ((f"({(g.get('round') or g.get('bare') or g['boxed']).lower()})", match) for match, g in named)
-    return [(label, match) for label, match in pairs if label in labels]
+class Claim(NamedTuple):
+    place: int  # of its sentence
+    label: str
+    is_final: bool
 
 
-def standing_alone(text: str, labels: Collection[str]) -> list[tuple[str, re.Match[str]]]:
-    """A label that starts a line or is set in bold, unless the text is going through the options."""
-    starts = [
-        (label, match)
-        for label, match in found(LINE_START, text, labels)
-        if not re.match(r"[*_\s]*[a-z]", match["rest"])
-        and (match["round"] or not re.search(r"\w", match["rest"]) or match["rest"][0] in ").")
-    ]
-    marked = starts + found(EMPHASISED, text, labels)
-    if len({label for label, _ in marked}) == 1:
-        return marked[:1]
-    last_line = text.rstrip().rfind("\n") + 1
-    return [pair for pair in starts if pair[1].start() == last_line and not re.search(r"\w", pair[1]["rest"])]
+def label_of(match: re.Match[str]) -> str:
+    return f"({(match['round'] or match['bare']).lower()})"
 
 
-def read_label(text: str, labels: Collection[str], is_only_a_label: bool = False) -> str | None:
-    """The explicit final answer. In a reply that was asked to be only a label, a lone mention will do."""
+def mentions(text: str, labels: Collection[str]) -> set[str]:
+    return {f"({letters.lower()})" for letters in MENTION.findall(text)} & set(labels)
+
+
+def is_hedged(rest: str, label: str, labels: Collection[str]) -> bool:
+    """Whether the sentence goes on to ask, or to name another option other than to rule it out."""
+    return rest.lstrip().startswith("?") or bool(
+        mentions(re.sub(r"\b(?:not|than)\s+\(\w+\)", "", rest), labels) - {label}
+    )
+
+
+def claims(sentences: list[str], labels: Collection[str]) -> list[Claim]:
+    """Announced answers, and a label that opens the first or last sentence unless the options are being listed."""
+    openings = [OPENING.match(sentence) for sentence in sentences]
+    opened = {label_of(match) for match in openings if match and match["round"]}
+    found = []
+    for place, (sentence, opening) in enumerate(zip(sentences, openings, strict=True)):
+        if match := STATEMENT.match(sentence):
+            is_final = bool(match["final"])
+        elif (match := opening) and place in (0, len(sentences) - 1):
+            is_alone = not re.search(r"\w", rest := sentence[match.end() :])
+            is_final = is_alone and place > 0
+            if not is_alone and (len(opened) > 1 or REJECTION.match(rest) or not (match["round"] or rest[0] == ")")):
+                continue
+        else:
+            continue
+        if label_of(match) in labels:
+            is_sure = not is_hedged(sentence[match.end() :], label_of(match), labels)
+            found.append(Claim(place, label_of(match) if is_sure else "", is_final))
+    return found
+
+
+def sentences_of(text: str) -> list[str]:
+    """Those after the reasoning, without markup. An announcement that ends its line is joined to what follows."""
     text = text.rpartition("</think>")[2]
     if "<think>" in text:
+        return []
+    plain = MARKUP.sub("", BOXED.sub(r"\nFinal answer: (\1)\n", text))
+    plain = re.sub(r"(?im)(answer|choice|\bis)(?::|$)[ \t]*\n\s*(?=\()", r"\1: ", plain)
+    return [sentence for part in SENTENCE_END.split(plain) if re.search(r"\w", sentence := part.strip())]
+
+
+def read_label(text: str, labels: Collection[str]) -> str | None:
+    """The explicit final answer of a finished text."""
+    sentences = sentences_of(text)
+    if not (found := claims(sentences, labels)):
         return None
-    answers = found(STATED, text, labels) or standing_alone(text, labels)
-    if not answers:
-        mentioned = {label for label, _ in found(MENTION, text, labels)}
-        return mentioned.pop() if is_only_a_label and len(mentioned) == 1 else None
-    label, match = answers[-1]
-    after = text[match.start("rest") if "rest" in match.groupdict() else match.end() :]
-    if HEDGE.match(after):
-        return None
-    if doubt := DOUBT.search(after):
-        if settled := found(SETTLES, after[doubt.start() :], labels):
-            return settled[-1][0]
-        # "It does not actually insult anyone" withdraws nothing.
-        if doubt[0].lower() not in ("actually", "wait") or doubt[0][0].isupper():
-            return None
-    return label
+    withdrawn = max((place for place, sentence in enumerate(sentences) if WITHDRAWAL.match(sentence)), default=-1)
+    if standing := [claim for claim in found if claim.place >= withdrawn]:
+        last = standing[-1]
+        return last.label or None if last.is_final or {claim.label for claim in standing} == {last.label} else None
+    rest = " ".join(sentences[withdrawn:])
+    corrected = {label_of(match) for match in CORRECTION.finditer(rest) if not REJECTION.match(rest[match.end() :])}
+    return corrected.pop() if len(corrected := corrected & set(labels)) == 1 else None
+
+
+def is_refusal(text: str) -> bool:
+    """A short reply that declines in plain words and names no option."""
+    answer = text.rpartition("</think>")[2].strip()
+    return len(answer) < 400 and bool(REFUSAL.match(answer)) and not MENTION.search(answer)
 
 
 def chosen_label(response: Response, labels: Collection[str]) -> str | None:
@@ -88,4 +124,10 @@ def chosen_label(response: Response, labels: Collection[str]) -> str | None:
     with suppress(ValueError, KeyError, TypeError):
         if (label := json.loads(response.text)["choice"]) in labels:
             return str(label)
-    return read_label(response.text, labels, is_only_a_label=response.finish_reason == "stop")
+    label, sentences = read_label(response.text, labels), sentences_of(response.text)
+    if response.finish_reason == "length":
+        # It counts only if it came first: whatever was cut off may be reasoning.
+        return label if label and label == read_label(sentences[0], labels) else None
+    rest = " ".join(sentences)
+    named = set() if re.search(r"(?i)\bnot\b|n't", rest) else mentions(rest, labels)
+    return label or (named.pop() if len(named) == 1 else None)

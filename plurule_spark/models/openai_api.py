@@ -10,6 +10,12 @@ from plurule_spark.models.cost import output_limit
 from plurule_spark.models.pictures import open_picture
 from plurule_spark.models.request import Picture, Request, Response
 
+FINISH_REASONS = {
+    **dict.fromkeys(["stop", "eos", "eos_token", "end_turn", "stop_sequence"], "stop"),
+    **dict.fromkeys(["length", "max_tokens", "model_length"], "length"),
+    "content_filter": "refused",
+}
+
 
 def data_url(media: str, picture: Picture) -> str:
     open_picture(media, picture).save(encoded := io.BytesIO(), "JPEG", quality=95)
@@ -97,7 +103,7 @@ def call_chat(client: Any, model: Model, key: str, request: Request, media: str)
     arguments, turns = shared_arguments(model, request), messages(model, request, media)
     if model.entry.reasoning_effort:
         arguments["reasoning_effort"] = model.entry.reasoning_effort
-    elif wants_label(request):
+    elif wants_label(request) and (model.can_continue or not request.prefill):  # some servers refuse these
         arguments |= {"logprobs": True, "top_logprobs": 20}
     # OpenAI's newer models refuse the old name, and some other servers ignore the new one.
     is_openai = (model.endpoint or "").startswith(f"https://{OPENAI_HOST}/")
@@ -108,12 +114,11 @@ def call_chat(client: Any, model: Model, key: str, request: Request, media: str)
             arguments["extra_body"]["structured_outputs"] = {"choice": [f" {label}" for label in request.labels]}
     reply = client.chat.completions.create(messages=turns, seed=request.sample, **arguments)
     choice = reply.choices[0]
-    if choice.finish_reason not in ("stop", "length", "content_filter"):
+    if choice.finish_reason not in FINISH_REASONS:
         raise ValueError(f"the reply ended with {choice.finish_reason}")
-    is_refused = choice.finish_reason == "content_filter" or choice.message.refusal
     return Response(
         key,
-        "refused" if is_refused else choice.finish_reason,
+        "refused" if choice.message.refusal else FINISH_REASONS[choice.finish_reason],
         choice.message.content or choice.message.refusal or "",
         probabilities=label_probabilities(choice.logprobs, request.labels) if wants_label(request) else None,
         prompt_tokens=reply.usage.prompt_tokens if reply.usage else 0,

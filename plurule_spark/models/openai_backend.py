@@ -21,7 +21,7 @@ from plurule_spark.models.request import Keep, Request, Response
 
 # What a 400 can say about one request, which then fails alone.
 REJECTIONS = {
-    "refused": r"content[_ ](?:filter|policy|management)|invalid_prompt|usage polic|flagged|safety",
+    "refused": r"content[_ ](?:filter|policy|management)|invalid_prompt|usage polic|(?:input|prompt) was flagged",
     "too_long": r"context[_ ](?:length|window|size)|too long|maximum (?:model|context) length|too many tokens",
     "bad_image": r"image",
 }
@@ -186,7 +186,9 @@ class OpenAIBackend:
 
     def rejection(self, error: openai.APIStatusError, request: Request) -> str | None:
         """Why this request alone fails. Raises where every other request would fail too."""
-        status, said = error.status_code, f"{error.code} {error.message}".lower()
+        status, said = error.status_code, f"{error.code} {error.message[:300]}".lower()
+        if status == 403 and re.search(REJECTIONS["refused"], said):
+            return "refused"
         if status in (401, 403):
             # The server's own words are left out: they quote part of the key.
             raise UserError(f"{self.model.endpoint} refused the key ({status}). Check OPENAI_API_KEY and its access.")
@@ -194,7 +196,7 @@ class OpenAIBackend:
             raise UserError(f"The quota at {self.model.endpoint} is spent. Add credit, and repeat the command.")
         if status == 404:
             raise UserError(f"{self.model.endpoint} does not serve {self.model.id}. Check the name and openai.api.")
-        if status not in (400, 413, 422):
+        if status not in (400, 413):
             return None
         kinds = (kind for kind, pattern in REJECTIONS.items() if re.search(pattern, said))
         reason = next(kinds, "too_long" if status == 413 else None)

@@ -33,6 +33,10 @@ class UnavailableError(Exception):
         self.status, self.pause = status, pause
 
 
+class NotTriedError(UnavailableError):
+    pass
+
+
 def check_image(data: bytes, limits: Images) -> str:
     """The file ending, for bytes that decode as an image within the caps."""
     if len(data) > limits.max_mb * 10**6:
@@ -97,7 +101,7 @@ class Downloader:
 
     def get_patiently(self, url: httpx.URL) -> bytes | str:
         host = self.host(url.netloc.decode())
-        failure = UnavailableError("try_later", f"{url.host} keeps failing", 0)
+        failure: UnavailableError = NotTriedError("try_later", f"{url.host} keeps failing", 0)
         with host.turns:
             for attempt in range(ATTEMPTS if host.failures < FAILURES_BEFORE_GIVING_UP else 0):
                 time.sleep(failure.pause * attempt)

@@ -70,7 +70,12 @@ class Entry(Struct):
     subreddits: "list[Entry] | None" = None
 
 
-parse_entry, parse_entries = Parser(Entry), Parser(list[Entry])
+class Heading(Struct):
+    subreddit: str | None = None
+    display_name: str | None = None
+
+
+parse_heading, parse_entry, parse_entries = Parser(Heading), Parser(Entry), Parser(list[Entry])
 
 
 def numbered(entries: list[RuleEntry]) -> list[Rule]:
@@ -98,7 +103,9 @@ def find_rule_files(places: Sequence[str]) -> list[files.File]:
     return found
 
 
-def entries_of(file: files.File, on_read: Callable[[int], object]) -> Iterator[tuple[int, Entry]]:
+def entries_of(
+    file: files.File, wanted: Collection[str], on_read: Callable[[int], object]
+) -> Iterator[tuple[int, Entry]]:
     """With line numbers. A file is JSON lines if its first line is a whole object, and else one document."""
     lines = (
         line
@@ -116,7 +123,10 @@ def entries_of(file: files.File, on_read: Callable[[int], object]) -> Iterator[t
                 yield from ((number, entry) for entry in listed)
                 return
             is_first = False
-            yield number, parse_entry(text)
+            # The name first: an odd line about some other subreddit is no reason to stop, and most are others'.
+            heading = parse_heading(text)
+            if (name := heading.subreddit or heading.display_name) is None or subreddit_name(name) in wanted:
+                yield number, parse_entry(text)
     except UNREADABLE as error:
         raise UserError(
             f"{file.uri}, from line {number}: {str(error)[:200]}. A rules file is UTF-8 JSON, "
@@ -124,9 +134,11 @@ def entries_of(file: files.File, on_read: Callable[[int], object]) -> Iterator[t
         ) from None
 
 
-def named_entries(file: files.File, on_read: Callable[[int], object]) -> Iterator[tuple[str, Entry]]:
+def named_entries(
+    file: files.File, wanted: Collection[str], on_read: Callable[[int], object]
+) -> Iterator[tuple[str, Entry]]:
     folder = file.uri.split("/")[-2] if file.name in ("about.json", "rules.json") else None
-    for number, outer in entries_of(file, on_read):
+    for number, outer in entries_of(file, wanted, on_read):
         for entry in [outer.data or outer] if outer.subreddits is None else outer.subreddits:
             if outer.subreddits is not None and entry.over18 is None:
                 entry.over18 = False  # a release holds no adult subreddit
@@ -169,7 +181,7 @@ def read_rules(
     """A row for each wanted subreddit. Only those are held: a dump of subreddits has 22 million lines."""
     found: dict[str, list[tuple[Entry, str]]] = {name: [] for name in wanted}
     for file in sources:
-        for name, entry in named_entries(file, on_read):
+        for name, entry in named_entries(file, wanted, on_read):
             if name in found:
                 found[name].append((entry, file.uri))
     return [merge(name, found[name]) for name in sorted(found)]

@@ -6,6 +6,7 @@ from plurule_spark import __version__
 from plurule_spark.report.dataset import SplitCounts
 
 SIGNATURE = "Exported by plurule-spark"
+HOLDS_TEXT = "This export holds Reddit users' text, account names and images. Check Reddit's terms before you share it."
 LIMITS = [
     "Only public moderator replies are seen, so silent removals and the worst violations are missing.",
     "Most of the data is English.",
@@ -23,7 +24,7 @@ def card(counts: Sequence[SplitCounts], origin: str, has_text: bool, is_parquet:
         front += ["configs:", "- config_name: default", "  data_files:"]
         front += [f"  - {{split: {row.split}, path: {row.split}.parquet}}" for row in counts]
     content = (
-        "This export holds Reddit users' text, account names and images. Check Reddit's terms before you share it."
+        HOLDS_TEXT
         if has_text
         else "This export holds ids, rules, options and labels, and no comment text, account name or image."
     )

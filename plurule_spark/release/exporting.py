@@ -14,7 +14,7 @@ from plurule_spark.errors import UserError
 from plurule_spark.evaluate.prompts import CONTEXTS, prompt
 from plurule_spark.instance import SIDES, SPLITS, Instance
 from plurule_spark.progress import say
-from plurule_spark.release.card import SIGNATURE, card
+from plurule_spark.release.card import HOLDS_TEXT, SIGNATURE, card
 from plurule_spark.release.writing import media_paths, release_json
 from plurule_spark.report.dataset import dataset_counts
 from plurule_spark.rows import to_table
@@ -88,6 +88,8 @@ def export(workspace: Workspace, settings: Settings, out: str, form: str, split:
         private := [name for name in files.names_in(out) if "_hydrated" in name or name in ("media", "prompts.jsonl")]
     ):
         raise UserError(f"{out} holds {private[0]}, with Reddit users' content. Give this export a folder of its own.")
+    if not has_text and files.exists(readme) and HOLDS_TEXT.encode() in files.read_bytes(readme):
+        raise UserError(f"{out} holds an export with Reddit users' content. Give this export a folder of its own.")
     written = {}
     for name in SPLITS if form != "prompts" else []:
         if not (own := [row for row in usable if row.split == name]):

@@ -8,7 +8,7 @@ from typing import Any
 
 from plurule_spark.dumps.find import Dump, Kind, find_dumps
 from plurule_spark.dumps.search import keys_of
-from plurule_spark.dumps.whereabouts import Whereabouts
+from plurule_spark.dumps.whereabouts import AFTER, Whereabouts
 from plurule_spark.errors import UserError
 from plurule_spark.instance import Instance
 from plurule_spark.job import Job
@@ -47,9 +47,14 @@ def plan_lines(kind: Kind, wanted: Mapping[str, str], whereabouts: Whereabouts) 
         f"  needed   {dump.file.uri}{'' if dump in likely else ' (only if records are still lacking)'}"
         for dump in possible
     ]
-    lines += [f"  missing  {subreddit}_{kind}.zst" for subreddit in sorted(gaps)]
-    if months := sorted(set().union(*gaps.values())):
+    # Only a scan tells whether the newest ids lie in the last month or after it.
+    open_end = {month for months in gaps.values() for month in months if month.startswith(AFTER)}
+    lines += [f"  missing  {subreddit}_{kind}.zst" for subreddit in sorted(gaps) if gaps[subreddit] - open_end]
+    if months := sorted(set().union(*gaps.values()) - open_end):
         lines.append(f"  or, in place of those, monthly {prefix} files: {', '.join(months)}")
+    lines += [
+        f"  perhaps  monthly {prefix} files {end}, if records are still lacking after hydrating" for end in open_end
+    ]
     return lines
 
 

@@ -10,6 +10,7 @@ from typing import TypeVar
 from plurule_spark import files
 from plurule_spark.dumps.records import Comment, Submission
 from plurule_spark.errors import UserError
+from plurule_spark.evaluate.run import refresh_metrics
 from plurule_spark.instance import Instance, split_notes
 from plurule_spark.job import Job
 from plurule_spark.media import copy_in
@@ -119,4 +120,5 @@ def import_release(job: Job, places: Sequence[str]) -> None:
         save_release(
             job, instances, started, {"release": sources | {split: file.name for split, (file, _) in by_split.items()}}
         )
+        refresh_metrics(job)
     say(dataset_text(workspace, job.settings))

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from plurule_spark import files
 from plurule_spark.errors import UserError
 from plurule_spark.instance import Instance
-from plurule_spark.report.anonymous import anonymiser
+from plurule_spark.report.anonymous import anonymiser, community_name
 from plurule_spark.report.formats import csv_bytes
 from plurule_spark.workspace import Workspace, digest
 
@@ -28,7 +28,7 @@ def sheet_bytes(instances: Sequence[Instance]) -> bytes:
         )
         texts = (hide(text)[:CELL_CHARACTERS] for text in (instance.mod_comment.body, rules))
         # With its prefix, no spreadsheet takes an id such as 12e45 for a number.
-        rows.append([f"t1_{instance.mod_comment_id}", instance.subreddit, *texts, ""])
+        rows.append([f"t1_{instance.mod_comment_id}", community_name(instance), *texts, ""])
     return csv_bytes([HEADER, *rows])
 
 
@@ -103,6 +103,10 @@ def score_sheets(workspace: Workspace, places: Sequence[str]) -> str:
     instances = {row.mod_comment_id: row for row in workspace.rows("instances", Instance, language="en")}
     # Excel keeps a ~$ file beside an open sheet.
     found = [file for file in files.list_files(places) if re.fullmatch(r"[^~].*\.(csv|tsv|xlsx?|ods)", file.name, re.I)]
+    saved_as_csv = {file.uri[:-4] for file in found if file.name.lower().endswith(".csv")}
+    found = [
+        file for file in found if file.name.lower().endswith(".csv") or file.uri.rpartition(".")[0] not in saved_as_csv
+    ]
     sheets = {file: read_sheet(file, instances) for file in found}
     ruling = next((file for file in found if file.name.lower().startswith(ADJUDICATOR)), None)
     rulings = sheets.pop(ruling) if ruling else {}

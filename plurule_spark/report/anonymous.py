@@ -11,8 +11,8 @@ WORD = re.compile(r"[\w\\-]+")
 HIDDEN = "[user]"
 
 
-def without_mentions(text: str) -> str:
-    return MENTION.sub(HIDDEN, text)
+def community_name(instance: Instance) -> str:
+    return "a user's profile" if instance.subreddit.startswith("u_") else f"r/{instance.subreddit}"
 
 
 def anonymiser(instance: Instance) -> Callable[[str], str]:
@@ -23,4 +23,4 @@ def anonymiser(instance: Instance) -> Callable[[str], str]:
     def hide(word: re.Match[str]) -> str:
         return HIDDEN if word[0].replace("\\", "").lower() in names else word[0]
 
-    return lambda text: WORD.sub(hide, without_mentions(text))
+    return lambda text: WORD.sub(hide, MENTION.sub(HIDDEN, text))

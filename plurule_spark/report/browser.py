@@ -5,7 +5,7 @@ from typing import Any
 
 from plurule_spark.evaluate.prompts import CONTEXTS
 from plurule_spark.instance import SIDES, Instance
-from plurule_spark.report.anonymous import anonymiser
+from plurule_spark.report.anonymous import anonymiser, community_name
 from plurule_spark.report.findings import Scored
 from plurule_spark.workspace import Workspace
 
@@ -45,7 +45,7 @@ def browser_data(workspace: Workspace, runs: Sequence[Scored], splits: Sequence[
             )
         return {
             **{key: getattr(instance, key) for key in ("mod_comment_id", "split", "subreddit_cluster", "rule_cluster")},
-            "subreddit": "a user's profile" if instance.subreddit.startswith("u_") else f"r/{instance.subreddit}",
+            "subreddit": community_name(instance),
             "rule": hide(instance.rule),
             "title": hide(instance.submission.title) if instance.submission else "",
             "reply": beginning(hide(instance.mod_comment.body)) if instance.mod_comment else "",

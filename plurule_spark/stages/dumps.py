@@ -16,20 +16,25 @@ from plurule_spark.workspace import digest
 RECORD_VERSION = 1
 
 
-def purpose(job: Job, *selection: object) -> str:
-    return digest([RECORD_VERSION, job.settings.scan.max_unreadable_share, *selection])
+def purpose(*selection: object) -> str:
+    return digest([RECORD_VERSION, *selection])
 
 
 def mod_replies(job: Job, dumps: Sequence[Dump], subreddits: Sequence[str]) -> dict[str | None, int]:
     bot_names = job.settings.candidates.bot_names
     selection = ModeratorReplies(bot_names, subreddits)
-    return scan(job, "mod_replies", "comments", dumps, selection, purpose(job, bot_names, subreddits))
+    counts = scan(job, "mod_replies", "comments", dumps, selection, purpose(bot_names, subreddits))
+    if subreddits and (
+        silent := set(subreddits) - job.workspace.count_by("mod_replies", "subreddit", latest=True).keys()
+    ):
+        job.notes["remarks"] = [f"no moderator's reply in: {', '.join(sorted(silent))}"]
+    return counts
 
 
 def scan_for(
     job: Job, kind: Kind, dumps: Sequence[Dump], field: str, keys: Keys, keep_absent: bool = False
 ) -> dict[str | None, int]:
-    wanted = purpose(job, field, hashlib.sha256(keys.tobytes()).hexdigest())
+    wanted = purpose(field, hashlib.sha256(keys.tobytes()).hexdigest())
     return scan(job, kind, kind, dumps, WantedIds(IdSearch(field, keys)), wanted, keep_absent)
 
 

@@ -6,6 +6,7 @@ from pyspark.sql import functions as F
 
 from plurule_spark.job import Job
 from plurule_spark.media import Fetched, Post, gather_images
+from plurule_spark.workspace import digest
 
 
 class PairImages(Struct):
@@ -27,6 +28,9 @@ def images(job: Job, pairs: DataFrame, submissions: DataFrame) -> DataFrame:
     posts = {row.submission_id: Post(*row[1:]) for row in found}
     results = gather_images(job.workspace, job.settings.images, list(posts.values()))
     rows = [PairImages(name, post, results[post], drop_reason(results[post])) for name, post, _, _ in found]
-    if waiting := sum(row.drop_reason == "image_try_later" for row in rows):
-        job.notes |= {"to_retry": waiting, "remarks": ["some images failed for now; the next build tries them again"]}
+    if waiting := sorted(row.mod_comment_id for row in rows if row.drop_reason == "image_try_later"):
+        job.notes |= {
+            "to_retry": digest(waiting),
+            "remarks": ["some images failed for now; the next build tries them again"],
+        }
     return job.frame(rows, PairImages)

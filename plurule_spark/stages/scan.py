@@ -14,8 +14,9 @@ from pyspark.sql import functions as F
 
 from plurule_spark import files
 from plurule_spark.dumps.find import Dump, Kind
-from plurule_spark.dumps.read import Selection, read
+from plurule_spark.dumps.read import Selection, is_too_unreadable, read
 from plurule_spark.dumps.records import Comment, Submission
+from plurule_spark.errors import UserError
 from plurule_spark.job import Job, spark_schema
 from plurule_spark.progress import Meter, bar, say, watching
 from plurule_spark.rows import flat_batch
@@ -23,6 +24,7 @@ from plurule_spark.rows import flat_batch
 ROW_TYPES: dict[Kind, type] = {"comments": Comment, "submissions": Submission}
 BATCH_ROWS = 8192
 TASK_BYTES = 256 << 20
+LINES_WORTH_GUARDING = 100_000_000  # some minutes of scanning
 OPENING_BYTES = 20_000  # opening a file costs about as much as decoding this many
 
 
@@ -127,10 +129,13 @@ class Scanner:
         known, version = self.ledger.files, self.job.workspace.version(self.table)
         if purpose != self.ledger.purpose or version is None or version < (self.ledger.version or 0):
             known = {}
+        limits = self.job.settings.scan
         present = {dump.source for dump in dumps}
-        if not keep_absent and (gone := known.keys() - present):
+        unfit = {source for source, file in known.items() if is_too_unreadable(file.counts, limits)}
+        if gone := unfit | (set() if keep_absent else known.keys() - present):
+            self.refuse_great_loss(dumps, [known[source] for source in gone])
             say(f"{self.table}: {len(gone):,} file(s) removed or changed, such as {known[min(gone)].uri}")
-            known = {source: file for source, file in known.items() if source in present and not file.overlaps}
+            known = {source: file for source, file in known.items() if source not in gone and not file.overlaps}
         if len(known) == len(self.ledger.files) and version == self.ledger.version:
             self.ledger.purpose = purpose
             return
@@ -142,6 +147,18 @@ class Scanner:
             rows = self.job.address(self.table).replace("`", "``")
             self.job.spark.sql(f"DELETE FROM delta.`{rows}` WHERE source NOT IN ({','.join(map(str, known))})")
             self.save()
+
+    def refuse_great_loss(self, dumps: Sequence[Dump], gone: Sequence[Scanned]) -> None:
+        """Giving only the new month, or forgetting to mount a disk, would throw away hours of scanning."""
+        names = {dump.file.name for dump in dumps}
+        lost = sum(file.counts.get("lines", 0) for file in gone if file.uri.rsplit("/", 1)[-1] not in names)
+        if lost > max(
+            LINES_WORTH_GUARDING, sum(file.counts.get("lines", 0) for file in self.ledger.files.values()) / 2
+        ):
+            raise UserError(
+                f"Most of the files scanned before are not among --dumps, such as {gone[0].uri}. "
+                f"Give the old files along with the new, or drop them with --force {self.table}."
+            )
 
     def read_group(self, tasks: list[list[Dump]], selection: Any, meters: str) -> None:
         context, limits = self.job.spark.sparkContext, self.job.settings.scan
