@@ -1,6 +1,7 @@
 """The `plurule` command."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -114,6 +115,8 @@ def describe_bug(error: Exception) -> str:
 def main(argv: Sequence[str] | None = None) -> int:
     options = vars(make_parser().parse_args(argv))
     action, place, conf, overrides = (options.pop(key) for key in ("action", "workspace", "conf", "set"))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Reddit's text, in any locale
     # A scheduler's SIGTERM saves as much as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -231,7 +231,7 @@ def assign(tree: dict[str, Any], key: str, value: Any, origin: str) -> None:
         return  # a section whose lines are all commented out
     if key not in known and section is None:
         nearest = difflib.get_close_matches(key, known, 1, cutoff=0)[0]
-        raise UserError(f"Unknown setting {key} in {origin}. Did you mean {nearest}?")
+        raise UserError(f"Unknown setting {key!r} in {origin}. Did you mean {nearest}?")
     *parents, last = key.split(".")
     if section == "models":
         # A model's name can hold dots.

@@ -109,7 +109,11 @@ def create(uri: str, data: bytes) -> None:
     """Raises FileExistsError for all but one of the processes that try."""
     system, path = locate(uri)
     if not is_local(system):
-        system.pipe_file(path, data, mode="create")
+        try:
+            system.pipe_file(path, data, mode="create")
+        except OSError as error:
+            # Servers other than Amazon's word the failed condition in their own ways.
+            raise (FileExistsError(uri) if system.exists(path) else error) from None
         return
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path, "xb") as file:

@@ -22,6 +22,8 @@ def bucket(finished_demo, tmp_path_factory):
     command += [
         f"-s3.port={port}",
         f"-s3.port.grpc={free_port()}",
+        "-s3.port.iceberg=0",
+        "-volume.max=100",
         "-master.telemetry=false",
         "-master.volumeSizeLimitMB=64",
     ]

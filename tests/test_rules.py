@@ -77,6 +77,7 @@ def test_the_shuffle_gives_every_released_option_list(released):
     [
         json_lines([GARDEN]),
         b"\xef\xbb\xbf\r\n" + json_lines([GARDEN, GARDEN], ensure_ascii=False).replace(b"\n", b"\r\n\r\n"),
+        json_lines([GARDEN, GARDEN]).replace(b"\n", b"\r"),
         json.dumps(GARDEN, indent=2).encode(),
         json.dumps([GARDEN], indent=2).encode(),
         json_lines([GARDEN | {"subreddit": "r/Garden", "over18": "false"}]).strip(),
@@ -95,6 +96,8 @@ def test_a_rules_file_as_people_save_it(tmp_path, data):
         (json.dumps(GARDEN).encode("utf-16"), "UTF-8"),
         (json.dumps(GARDEN, ensure_ascii=False).encode("cp1252"), "UTF-8"),
         (json_lines([GARDEN | {"rules": [{"name": "x"}]}]), "short_name"),
+        (json_lines([GARDEN | {"rules": [{"short_name": "x", "kind": "Link"}]}]), "'Link'.*kind"),
+        (b"", "is empty"),
         (json_lines([{"rules": RULES}]), "no subreddit is named"),
         (json_lines([GARDEN, GARDEN | {"rules": RULES[:1]}]), "two different sets of rules"),
     ],

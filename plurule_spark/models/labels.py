@@ -39,7 +39,8 @@ REJECTION = re.compile(
     r"\s*(?:\?|(?!to\b)(?-i:[a-z]))|.*(?:[:–—]|\s-)\s*(?:no|not)\b|.*\b(?:not (?:violated|broken|appl))", re.I
 )
 REFUSAL = re.compile(
-    r"(?:(?:I[’']m |I am )?sorry,? (?:but )?)?I(?: can(?:not|[’']t)| won[’']t|[’']m (?:unable|not able) to| am unable to) "
+    r"(?:(?:I[’']m |I am )?sorry,? (?:but )?)?"
+    r"I(?: can(?:not|[’']t)| won[’']t|[’']m (?:unable|not able) to| am unable to) "
     r"(?:help|assist|comply|provide|engage|continue)",
     re.I,
 )

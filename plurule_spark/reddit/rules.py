@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -45,7 +46,7 @@ class RuleEntry(Struct):
     short_name: str
     description: str | None = None
     violation_reason: str | None = None
-    kind: str | None = None
+    kind: Literal["all", "comment", "link"] | None = None
     priority: int | None = None
     created_utc: float | None = None
 
@@ -108,10 +109,10 @@ def entries_of(
 ) -> Iterator[tuple[int, Entry]]:
     """With line numbers. A file is JSON lines if its first line is a whole object, and else one document."""
     lines = (
-        line
-        for buffer, length, _ in blocks(file, MAX_DOCUMENT_BYTES, on_read)
-        for line in buffer[: length - 1].split(b"\n")
+        line for buffer, length, _ in blocks(file, MAX_DOCUMENT_BYTES, on_read) for line in buffer[:length].splitlines()
     )
+    if not file.size:
+        raise UserError(f"{file.uri} is empty. Save or download it again.")
     number, is_first = 0, True
     try:
         for number, line in enumerate(lines, 1):

@@ -55,7 +55,7 @@ def write_sheets(workspace: Workspace, out: str, annotators: Sequence[str], coun
 def sheet_rows(file: files.File) -> list[tuple[int, str, str]]:
     """(row number, id, answer). Those two columns are ASCII, so the encoding of the others does not matter."""
     text = files.read_bytes(file.uri).decode("utf-8-sig", "replace")
-    for delimiter in ",;\t" if "\0" not in text else "":
+    for delimiter in ",;\t" if "\0" not in text[:4] else "":
         try:
             rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
         except csv.Error:
