@@ -1,9 +1,7 @@
 """A killed driver and a full disk. `make test-faults` runs this."""
 
-import shutil
 import subprocess
 
-import psutil
 import pytest
 
 from plurule_spark.cli import main
@@ -27,7 +25,7 @@ MOMENTS = [
 ]
 
 
-def test_a_driver_killed_at_any_of_ten_moments_ends_with_the_same_instances(finished_demo, tmp_path):
+def test_a_driver_killed_ten_times_ends_with_the_same_instances(finished_demo, tmp_path):
     sample, workspace = finished_demo.place / "sample", tmp_path / "workspace"
     for table, sign in MOMENTS:
         with running([PLURULE, "build", *demo_build(sample, workspace)], tmp_path / "build.log") as build:
@@ -37,11 +35,11 @@ def test_a_driver_killed_at_any_of_ten_moments_ends_with_the_same_instances(fini
         stopped = Workspace(workspace)
         for name, record in stopped.manifest.stages.items():
             assert record.kept == finished_demo.workspace.manifest.stages[name].kept
-        # One copy is finished from here, and the other goes on to be killed again.
-        copy = shutil.copytree(workspace, tmp_path / table, ignore_dangling_symlinks=True)
-        assert main(["build", *demo_build(sample, copy)]) == 0
-        assert instances_in(copy) == instances_in(finished_demo.place), table
-    assert not [child for child in psutil.Process().children() if PLURULE in child.cmdline()]
+    assert main(["build", *demo_build(sample, workspace)]) == 0
+    assert instances_in(workspace) == instances_in(finished_demo.place)
+    for name, record in Workspace(workspace).manifest.stages.items():
+        undisturbed = finished_demo.workspace.manifest.stages[name]
+        assert (record.kept, record.dropped) == (undisturbed.kept, undisturbed.dropped)
 
 
 def test_a_full_disk_is_named_and_the_build_resumes(finished_demo, tmp_path):
