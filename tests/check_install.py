@@ -3,20 +3,18 @@
 import subprocess
 import sys
 
-import pytest
-
 from tests.helpers import ROOT
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_runs_from_an_installed_package(tmp_path, source):
+def test_the_demo_runs_from_the_wheel_and_from_a_git_url(tmp_path):
     subprocess.run(["make", "-s", "-C", ROOT, "wheel"], check=True)
-    address = next(ROOT.glob("dist/*.whl")).as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
-    uv, venv = ROOT / ".tools/bin/uv", tmp_path / "venv"
+    wheel, uv, venv = next(ROOT.glob("dist/*.whl")).as_uri(), ROOT / ".tools/bin/uv", tmp_path / "venv"
     subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, venv], check=True)
-    install = [uv, "pip", "install", "--quiet", "--python", venv]
-    subprocess.run([*install, f"plurule-spark @ {address}"], check=True, cwd=tmp_path)
+    install = [uv, "pip", "install", "--quiet", "--python", venv, "--reinstall-package", "plurule-spark"]
+    subprocess.run([*install, f"plurule-spark @ {wheel}"], check=True, cwd=tmp_path)
     assert not [*venv.glob("lib/*/site-packages/pyspark"), *venv.glob("lib/*/site-packages/delta")]
-    subprocess.run([*install, f"plurule-spark[local] @ {address}"], check=True, cwd=tmp_path)
-    result = subprocess.run([venv / "bin/plurule", "demo"], cwd=tmp_path, capture_output=True, text=True)
-    assert result.stdout.strip().endswith(f"{tmp_path}/demo-workspace/report/index.html"), result.stderr
+    # The second demo finds the first one's tables, and only scores and reports again.
+    for address in (wheel, f"git+{ROOT.as_uri()}"):
+        subprocess.run([*install, f"plurule-spark[local] @ {address}"], check=True, cwd=tmp_path)
+        result = subprocess.run([venv / "bin/plurule", "demo"], cwd=tmp_path, capture_output=True, text=True)
+        assert result.stdout.strip().endswith(f"{tmp_path}/demo-workspace/report/index.html"), result.stderr
