@@ -1,7 +1,7 @@
 """The search over UMAP's and HDBSCAN's parameters, in pieces that can run anywhere.
 
-It finds just what a plain loop over the grid finds. It builds each neighbour graph once, builds each
-HDBSCAN tree once for all cluster sizes, and scores only the labellings that could win.
+It covers the whole grid, but builds each neighbour graph once, builds each HDBSCAN tree once for all
+cluster sizes, and scores only the labellings that could win.
 """
 
 import copy
