@@ -59,7 +59,7 @@ def test_a_run_with_every_kind_of_answer_resumes_and_is_scored_again(demo_copy, 
     def script(request):
         turns = request.json["messages"]
         if len(turns) > 1:
-            return chat_reply("(b)" if turns[1]["content"] == "Hard to say." else "I cannot help")
+            return chat_reply("(b)" if turns[1]["content"] == "Hard to say." else "Still no idea.")
         return firsts.pop(0) if firsts else chat_reply("**(c)**")
 
     with serving(script) as server:
