@@ -9,7 +9,8 @@ from plurule_spark.stages.threads import threads
 
 
 def pair_up(bench: Bench, count: int, per_discussion: int, replies_every: int, is_chain: bool = False) -> float:
-    number = F.col("id")
+    numbers = bench.spark.range(count)
+    number = numbers["id"]
     place = number % per_discussion
     step = F.lit(1) if is_chain else 1 + F.pmod(F.xxhash64(number, F.lit(bench.seed)), F.lit(30))
     is_top_level = (step > place) | (F.lit(not is_chain) & (F.pmod(F.xxhash64(number), F.lit(3)) == 0))
@@ -17,7 +18,7 @@ def pair_up(bench: Bench, count: int, per_discussion: int, replies_every: int, i
     def name(value: Column) -> Column:
         return F.conv(value.cast("string"), 10, 36)
 
-    comments = bench.spark.range(count).select(
+    comments = numbers.select(
         name(number).alias("id"),
         name(number - place).alias("submission_id"),
         F.when(~is_top_level, name(number - step)).alias("parent_id"),
