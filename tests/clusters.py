@@ -77,7 +77,9 @@ def python_without_checkout(folder):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     (next(folder.glob("lib/*/site-packages")) / "libraries.pth").write_text(sysconfig.get_path("purelib"))
     python = folder / "bin/python"
-    assert subprocess.run([python, "-I", "-c", "import plurule_spark"], capture_output=True).returncode == 1
+    # A module, because an editable install leaves a folder of the package's name that holds only conf/.
+    probe = subprocess.run([python, "-I", "-c", "import plurule_spark.errors"], capture_output=True, text=True)
+    assert "ModuleNotFoundError" in probe.stderr
     return python
 
 
