@@ -58,9 +58,10 @@ cluster:
   min_clusters: 5
   max_clusters: 30
   naming_model: transformers/HuggingFaceTB/SmolLM2-360M-Instruct
+  naming_prefill: true        # starts the answer, which keeps a small model to a name; false for one that thinks
   naming_samples: 10
   naming_temperature: 0.6
-  naming_max_tokens: 12
+  naming_max_tokens: 8
   overrides: null             # a YAML file that renames clusters
 
 instances:

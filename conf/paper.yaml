@@ -15,6 +15,7 @@ verify:
 
 cluster:
   naming_model: vllm/Qwen/Qwen3-30B-A3B-Thinking-2507
+  naming_prefill: false
   naming_max_tokens: 8192
 
 eval:

@@ -98,6 +98,7 @@ class Cluster(Struct):
     min_clusters: Annotated[int, Meta(ge=2)]
     max_clusters: Count
     naming_model: Name
+    naming_prefill: bool
     naming_samples: Count
     naming_temperature: Amount
     naming_max_tokens: Count

@@ -1,5 +1,7 @@
-"""A killed driver and a full disk. `make test-faults` runs this."""
+"""A killed driver, a month that comes late, and a full disk. `make test-faults` runs this."""
 
+import random
+import shutil
 import subprocess
 
 import pytest
@@ -7,7 +9,7 @@ import pytest
 from plurule_spark.cli import main
 from plurule_spark.workspace import Workspace
 from tests.clusters import demo_build, instances_in, running, wait_until
-from tests.helpers import PLURULE, plurule
+from tests.helpers import PLURULE, plurule, read_zst, write_dump
 
 WRITING, COMMITTED = "*.parquet", "_delta_log/*0.json"
 # While a table's files are being written, or between its commit and its record in the manifest.
@@ -25,21 +27,41 @@ MOMENTS = [
 ]
 
 
-def test_a_driver_killed_ten_times_ends_with_the_same_instances(finished_demo, tmp_path):
-    sample, workspace = finished_demo.place / "sample", tmp_path / "workspace"
-    for table, sign in MOMENTS:
-        with running([PLURULE, "build", *demo_build(sample, workspace)], tmp_path / "build.log") as build:
-            wait_until(lambda: build.poll() is not None or any(workspace.glob(f"{table}/{sign}")), step=0.002)  # noqa: B023
-            build.kill()  # the JVM is left to notice, as it is in life
-            assert build.wait() == -9, (tmp_path / "build.log").read_text()
-        stopped = Workspace(workspace)
-        for name, record in stopped.manifest.stages.items():
-            assert record.kept == finished_demo.workspace.manifest.stages[name].kept
-    assert main(["build", *demo_build(sample, workspace)]) == 0
+def funnel(workspace):
+    return {name: (record.kept, record.dropped) for name, record in Workspace(workspace).manifest.stages.items()}
+
+
+@pytest.mark.parametrize(("table", "sign"), MOMENTS)
+def test_a_build_whose_driver_is_killed_ends_with_the_same_instances(finished_demo, tmp_path, table, sign):
+    workspace = tmp_path / "workspace"
+    arguments = ["build", *demo_build(finished_demo.place / "sample", workspace)]
+    with running([PLURULE, *arguments], tmp_path / "build.log") as build:
+        wait_until(lambda: build.poll() is not None or any(workspace.glob(f"{table}/{sign}")), step=0.002)
+        build.kill()  # the JVM is left to notice, as it is in life
+        assert build.wait() == -9, (tmp_path / "build.log").read_text()
+    undisturbed = funnel(finished_demo.place)
+    assert all(counts == undisturbed[name] for name, counts in funnel(workspace).items())
+    assert main(arguments) == 0
     assert instances_in(workspace) == instances_in(finished_demo.place)
-    for name, record in Workspace(workspace).manifest.stages.items():
-        undisturbed = finished_demo.workspace.manifest.stages[name]
-        assert (record.kept, record.dropped) == (undisturbed.kept, undisturbed.dropped)
+    assert funnel(workspace) == undisturbed
+
+
+def test_a_month_added_later_gives_the_instances_of_a_fresh_build(finished_demo, tmp_path):
+    sample, workspace = shutil.copytree(finished_demo.place / "sample", tmp_path / "sample"), tmp_path / "workspace"
+    lines = read_zst(sample / "dumps/RC_2021-03.zst").splitlines(keepends=True)
+    # Threads go on in the later file: some replies are parted from their parents, and some pairs from each other.
+    later = set(random.Random(0).sample(range(len(lines) - 1), len(lines) // 4))
+    write_dump(sample / "dumps/RC_2021-03.zst", b"".join(line for n, line in enumerate(lines) if n not in later))
+    arguments = ["build", *demo_build(sample, workspace)]
+    assert main(arguments) == 0
+    assert instances_in(workspace) != instances_in(finished_demo.place)
+
+    write_dump(sample / "dumps/RC_2021-04.zst", b"".join(lines[n] for n in sorted(later)))
+    assert main(arguments) == 0
+    assert instances_in(workspace) == instances_in(finished_demo.place)
+    assert funnel(workspace) == funnel(finished_demo.place)
+    assert Workspace(workspace).manifest.stages["mod_replies"].notes["files_read"] == 1
+    assert set(Workspace(workspace).count_by("embeddings", "key").values()) == {1}
 
 
 def test_a_full_disk_is_named_and_the_build_resumes(finished_demo, tmp_path):

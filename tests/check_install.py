@@ -13,8 +13,8 @@ def test_the_demo_runs_from_the_wheel_and_from_a_git_url(tmp_path):
     install = [uv, "pip", "install", "--quiet", "--python", venv, "--reinstall-package", "plurule-spark"]
     subprocess.run([*install, f"plurule-spark @ {wheel}"], check=True, cwd=tmp_path)
     assert not [*venv.glob("lib/*/site-packages/pyspark"), *venv.glob("lib/*/site-packages/delta")]
-    # The second demo finds the first one's tables, and only scores and reports again.
-    for address in (wheel, f"git+{ROOT.as_uri()}"):
+    for name, address in {"wheel": wheel, "git": f"git+{ROOT.as_uri()}"}.items():
+        (folder := tmp_path / name).mkdir()
         subprocess.run([*install, f"plurule-spark[local] @ {address}"], check=True, cwd=tmp_path)
-        result = subprocess.run([venv / "bin/plurule", "demo"], cwd=tmp_path, capture_output=True, text=True)
-        assert result.stdout.strip().endswith(f"{tmp_path}/demo-workspace/report/index.html"), result.stderr
+        result = subprocess.run([venv / "bin/plurule", "demo"], cwd=folder, capture_output=True, text=True)
+        assert result.stdout.strip().endswith(f"{folder}/demo-workspace/report/index.html"), result.stderr

@@ -1,10 +1,13 @@
 import shutil
+import time
 
 import pytest
 
 from plurule_spark import config, session
 from plurule_spark.api import PluRule
 from plurule_spark.demo.run import demo
+from plurule_spark.instance import Instance
+from plurule_spark.release.importing import save_release
 from tests.helpers import shared
 
 
@@ -39,4 +42,15 @@ def released(spark, tmp_path_factory):
     project = PluRule(tmp_path_factory.mktemp("released"), spark=spark)
     project.import_release(shared("released"))
     project.evaluate("baseline", split="val")
+    return project
+
+
+@pytest.fixture(scope="session")
+def mapped(released, spark, tmp_path_factory):
+    """Sixty subreddits of the release, placed on the maps with their own clusters."""
+    project = PluRule(tmp_path_factory.mktemp("mapped"), settings={"cluster.epochs": 60}, spark=spark)
+    one_each = {row.subreddit: row for row in released.workspace.rows("instances", Instance, split="val")}
+    with (job := project.job()).writing():
+        save_release(job, list(one_each.values())[:60], time.monotonic(), {"release": {}})
+    project.cluster(keep=True)
     return project

@@ -3,13 +3,18 @@ import itertools
 import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
+from threadpoolctl import threadpool_limits
 
 from plurule_spark import config
+from plurule_spark.api import PluRule
 from plurule_spark.clustering import grid, names
 from plurule_spark.clustering.membership import Membership
 from plurule_spark.errors import UserError
-from plurule_spark.models.request import Response
+from plurule_spark.evaluate.results import Run
+from plurule_spark.instance import Instance
+from plurule_spark.models.request import Request, Response
 from plurule_spark.stages.clusters import cluster_items, search_grid
+from tests.clusters import instances_in
 
 SMALL_GRID = {
     "n_neighbors": [5, 12],
@@ -39,6 +44,15 @@ def test_the_search_in_spark_tasks_finds_what_a_plain_loop_finds(job):
     assert np.shape(found.points) == (140, 2)
 
 
+def test_the_layout_does_not_depend_on_the_threads_that_a_task_is_given():
+    vectors = np.random.default_rng(0).normal(size=(860, 384)).astype(np.float32)
+    layouts = []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            layouts.append(grid.layout(grid.neighbour_graph(vectors, 10, 20, 0), vectors, 15))
+    assert np.array_equal(*layouts)
+
+
 def test_a_small_dataset_gets_a_scaled_grid_and_names_from_a_real_model(job):
     job.settings = config.load(None, {"cluster.epochs": 60, "cluster.naming_samples": 2, "cluster.n_components": [5]})
     angles = ["news about", "help with", "photos of", "fans of", "questions on", "jokes about", "all about", "tips for"]
@@ -53,12 +67,48 @@ def test_a_small_dataset_gets_a_scaled_grid_and_names_from_a_real_model(job):
     assert "too few" in job.notes["remarks"][0] and "scaled down" in job.notes["remarks"][1]
 
 
+def test_keep_leaves_the_releases_clusters_and_places_every_item(mapped, released):
+    theirs = {row.mod_comment_id: row for row in released.workspace.rows("instances", Instance, split="val")}
+    assert all(row == theirs[row.mod_comment_id] for row in mapped.workspace.rows("instances", Instance))
+    points = [(row.x, row.y) for row in mapped.workspace.rows("clusters", Membership)]
+    assert len(points) == 120 and np.isfinite(points).all()
+
+
+def test_clustering_a_build_anew_leaves_it_and_its_runs_current(finished_demo, demo_copy, spark):
+    project = PluRule(demo_copy, "demo", {"images.folder": f"{finished_demo.place}/sample/images"}, spark)
+    project.cluster()
+    after = project.workspace.manifest.stages
+    assert after["clusters"].token != finished_demo.workspace.manifest.stages["clusters"].token
+    project.build()
+    assert project.workspace.manifest.stages == after
+    assert instances_in(demo_copy) == instances_in(finished_demo.place)
+    assert all(run.is_current(project.workspace) for run in project.workspace.rows("runs", Run))
+
+
 def test_the_most_frequent_name_wins_and_is_not_given_twice():
     texts = ["Long reasoning</think>**video games**", 'The topic is "Video Games".', "Sport", "A name that rambles on"]
     responses = [Response("k", "stop", text) for text in texts] + [Response("k", "length", "Sport")] * 3
-    assert names.vote(responses, set(), "Cluster 0") == "Video Games"
-    assert names.vote(responses, {"video games"}, "Cluster 0") == "Video Games 2"
-    assert names.vote(responses[3:], set(), "Cluster 0") == "Cluster 0"
+    proposals = [names.name_in(Request(()), response) for response in responses]
+    assert names.vote(proposals, set(), "Cluster 0") == "Video Games"
+    assert names.vote(proposals, {"video games"}, "Cluster 0") == "Video Games 2"
+    assert names.vote(proposals[3:], set(), "Cluster 0") == "Cluster 0"
+
+
+@pytest.mark.parametrize(
+    ("finish", "text", "name"),
+    [
+        ("length", 'post flair," and "flair', "Post Flair"),
+        ("stop", "anime.", "Anime"),
+        ("stop", 'no self promotion"', "Self Promotion"),
+        ("stop", 'Do not"', None),
+        ("length", "video ga", None),
+    ],
+)
+def test_a_started_answer_is_read_up_to_its_closing_quote(finish, text, name):
+    member = Membership("subreddit", "cats", None, "Subreddit: r/cats\nTitle: r/Cats\nDescription: Meow")
+    request = names.naming_requests([member], config.load().cluster, can_continue=True)[0]
+    assert request.parts[0].startswith("- Cats Meow\n")
+    assert names.name_in(request, Response("k", finish, text)) == name
 
 
 def test_overrides_rename_and_merge(tmp_path):

@@ -1,9 +1,11 @@
 """The notebooks against a local session, and the bundle against its schema. Databricks itself is not run."""
 
 import json
-import shutil
+import os
 import subprocess
+import sys
 import tomllib
+from pathlib import Path
 from types import SimpleNamespace
 
 import jsonschema
@@ -17,6 +19,7 @@ from plurule_spark import config, session
 from plurule_spark.api import PluRule
 from plurule_spark.demo.sample import load_sample
 from plurule_spark.errors import UserError
+from tests.clusters import SPARK_BIN, demo_build
 from tests.helpers import ROOT
 
 
@@ -66,6 +69,15 @@ def test_compute_without_a_spark_context_is_refused_before_any_work(finished_dem
     assert not (tmp_path / "w").exists()
 
 
+def test_a_session_without_graphframes_is_refused_before_any_work(finished_demo, tmp_path):
+    sample = finished_demo.place / "sample"
+    command = [SPARK_BIN / "spark-submit", ROOT / "jobs/build.py", *demo_build(sample, tmp_path / "w")]
+    env = os.environ | {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
+    result = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 1 and f"Add the Maven package {session.PACKAGES[1]}" in result.stdout + result.stderr
+    assert not (tmp_path / "w").exists()
+
+
 def test_the_bundles_job_fits_the_model_that_databricks_generates_from_its_schema():
     job = yaml.safe_load((ROOT / "databricks.yml").read_text())["resources"]["jobs"]["plurule"]
     assert all((ROOT / task.notebook_task.notebook_path).exists() for task in Job.from_dict(job).tasks)
@@ -75,9 +87,9 @@ def test_the_bundles_job_fits_the_model_that_databricks_generates_from_its_schem
 
 
 def test_the_bundle_passes_the_published_schema():
-    if not shutil.which("databricks"):
-        pytest.skip("needs the Databricks CLI, which prints the schema")
-    schema = json.loads(subprocess.run(["databricks", "bundle", "schema"], capture_output=True, check=True).stdout)
+    if "BUNDLE_SCHEMA" not in os.environ:
+        pytest.skip("needs BUNDLE_SCHEMA, a file with the output of `databricks bundle schema`")
+    schema = json.loads(Path(os.environ["BUNDLE_SCHEMA"]).read_bytes())
 
     def pattern(_, expression, value, __):
         if isinstance(value, str) and not regex.search(expression, value):  # `re` lacks the schema's \p{L}

@@ -72,8 +72,8 @@ def test_the_releases_report_needs_no_jvm_and_filters_by_cluster(released, visit
     assert count(page) == 0
 
 
-def test_no_two_labels_of_a_figure_overlap(finished_demo, released):
-    for project in (finished_demo, released):
+def test_no_two_labels_of_a_figure_overlap(finished_demo, released, mapped):
+    for project in (finished_demo, released, mapped):
         with figures.styled():
             content = sections(project.workspace, project.settings, scored_runs(project.workspace, project.settings)[0])
             for chart in (block for blocks in content.values() for block in blocks if isinstance(block, figures.Chart)):

@@ -6,6 +6,7 @@ cluster sizes, and scores only the labellings that could win.
 
 import copy
 import warnings
+from importlib import import_module
 from itertools import product
 from typing import Any
 
@@ -13,6 +14,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from plurule_spark.config import Cluster
 
@@ -57,8 +59,15 @@ def reducer(n_neighbors: int, epochs: int, seed: int, **options: Any) -> Any:
     return UMAP(n_neighbors=n_neighbors, n_epochs=epochs, random_state=seed, **fixed | options)
 
 
+def one_thread() -> threadpool_limits:
+    """The last bits of a matrix product depend on the number of threads, and UMAP magnifies them."""
+    import_module("sklearn.decomposition")  # only libraries that are loaded can be limited
+    return threadpool_limits(1)
+
+
 def neighbour_graph(vectors: NDArray[np.float32], n_neighbors: int, epochs: int, seed: int) -> Any:
-    fitted = reducer(n_neighbors, epochs, seed, transform_mode="graph").fit(vectors)
+    with one_thread():
+        fitted = reducer(n_neighbors, epochs, seed, transform_mode="graph").fit(vectors)
     fitted._raw_data = None  # the tasks have the vectors already
     return fitted
 
@@ -66,13 +75,16 @@ def neighbour_graph(vectors: NDArray[np.float32], n_neighbors: int, epochs: int,
 def layout(graph: Any, vectors: NDArray[np.float32], n_components: int) -> NDArray[np.float32]:
     own = copy.copy(graph)
     own.n_components, own.graph_ = n_components, graph.graph_.copy()
-    # UMAP's hook for the second half of `fit`.
-    points, _ = own._fit_embed_data(vectors, own.n_epochs, "pca", np.random.RandomState(own.random_state))
+    with one_thread():
+        # UMAP's hook for the second half of `fit`.
+        points, _ = own._fit_embed_data(vectors, own.n_epochs, "pca", np.random.RandomState(own.random_state))
     return np.asarray(points)
 
 
 def map_points(vectors: NDArray[np.float32], epochs: int, seed: int) -> list[list[float]]:
-    return list(np.nan_to_num(reducer(MAP_NEIGHBOURS, epochs, seed, min_dist=0.3).fit_transform(vectors)).tolist())
+    with one_thread():
+        points = reducer(MAP_NEIGHBOURS, epochs, seed, min_dist=0.3).fit_transform(vectors)
+    return list(np.nan_to_num(points).tolist())
 
 
 def dbcv(points: NDArray[np.float64], labels: NDArray[np.int64]) -> float:

@@ -11,41 +11,47 @@ from plurule_spark.errors import UserError
 from plurule_spark.instance import OTHER
 from plurule_spark.models.request import Request, Response
 
-EXAMPLES, EXAMPLE_CHARACTERS = 20, 140
-QUESTION = {
-    "subreddit": "These subreddits share a topic:\n{}\n\nName the topic in one or two words. Give only the name.",
-    "rule": "These community rules share a theme:\n{}\n\nName the theme in one or two words. Give only the name.",
-}
+EXAMPLES, EXAMPLE_CHARACTERS = 15, 70
+QUESTION = "{}\n\nWhat broad subject do all of these {} have in common? Answer in one or two words."
+NOUNS = {"subreddit": "forums", "rule": "rules"}
+# A small model takes any word that every example repeats for their subject.
+BOILERPLATE = re.compile(r"(?s)^Violation: .*?\nRule: |^Rule: |^Subreddit: .*?\nTitle: |Description: |/?\br/")
 Overrides = dict[str, dict[str, str]]
 
 
-def naming_requests(members: Sequence[Membership], settings: Cluster) -> list[Request]:
+def naming_requests(members: Sequence[Membership], settings: Cluster, can_continue: bool) -> list[Request]:
     """The members are given with the most typical first."""
-    texts = (
-        re.sub(r"(?s)^Violation: .*?\nRule: |^Rule: |Subreddit: |Title: |Description: ", "", row.text)
-        for row in members
-    )
-    examples = list(dict.fromkeys("- " + " ".join(text.split())[:EXAMPLE_CHARACTERS] for text in texts))[:EXAMPLES]
-    question = QUESTION[members[0].kind].format("\n".join(examples))
+    texts = (" ".join(BOILERPLATE.sub("", row.text).split()) or row.subreddit for row in members)
+    examples = list(dict.fromkeys(f"- {text[:EXAMPLE_CHARACTERS]}" for text in texts))[:EXAMPLES]
+    noun = NOUNS[members[0].kind]
     return [
         Request(
-            (question,), max_tokens=settings.naming_max_tokens, temperature=settings.naming_temperature, sample=sample
+            (QUESTION.format("\n".join(examples), noun),),
+            prefill=f'These {noun} are all about "' if settings.naming_prefill and can_continue else "",
+            max_tokens=settings.naming_max_tokens,
+            temperature=settings.naming_temperature,
+            sample=sample,
         )
         for sample in range(settings.naming_samples)
     ]
 
 
-def name_in(response: Response) -> str | None:
-    if response.finish_reason != "stop":
+def name_in(request: Request, response: Response) -> str | None:
+    text = (request.prefill + response.text).rpartition("</think>")[2].strip()
+    if request.prefill and (quoted := re.search(r'"(.*?)"', text)):
+        answer = quoted[1]
+    elif response.finish_reason == "stop":
+        answer = re.split(r"(?i):|\b(?:is|be|about)\s", text)[-1]
+    else:
         return None
-    answer = re.split(r"(?i):|\b(?:is|be)\s", response.text.rpartition("</think>")[2].strip())[-1]
-    words = re.findall(r"\w[\w'/-]*", answer)
+    # "No spam" and "spam" are one vote, and "do not" alone is none.
+    words = re.findall(r"\w[\w'/-]*", re.sub(r"(?i)^\W*(no|not|do not|the)\b(?!-)", "", answer))
     return " ".join(word[0].upper() + word[1:] for word in words) if 1 <= len(words) <= 2 else None
 
 
-def vote(responses: Iterable[Response], taken: set[str], fallback: str) -> str:
+def vote(proposals: Iterable[str | None], taken: set[str], fallback: str) -> str:
     """Two clusters get the same name, and so merge, only when the user says so."""
-    names = list(filter(None, map(name_in, responses)))
+    names = list(filter(None, proposals))
     counts = Counter(name.lower() for name in names)
     best = min(names, key=lambda name: (-counts[name.lower()], name), default=fallback)
     variants = (best if number == 1 else f"{best} {number}" for number in range(1, len(taken) + 3))

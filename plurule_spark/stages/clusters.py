@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import msgspec
@@ -111,11 +111,12 @@ def place_items(job: Job, own: Sequence[Membership], vectors: Vectors, keep: boo
 
 def name_clusters(job: Job, groups: Sequence[Sequence[Membership]]) -> None:
     settings = job.settings.cluster
-    requests = [request for members in groups for request in names.naming_requests(members, settings)]
-    responses = iter(ask_all(job, resolve(settings.naming_model, job.settings), requests, "naming"))
+    model = resolve(settings.naming_model, job.settings)
+    requests = [ask for members in groups for ask in names.naming_requests(members, settings, model.can_continue)]
+    proposals = map(names.name_in, requests, ask_all(job, model, requests, "naming"))
     taken: Mapping[str, set[str]] = {kind: set() for kind in KINDS}
     for members in groups:
-        first, own = members[0], [next(responses) for _ in range(settings.naming_samples)]
+        first, own = members[0], list(islice(proposals, settings.naming_samples))
         name = names.vote(own, taken[first.kind], f"Cluster {first.cluster_id}")
         taken[first.kind].add(name)
         for member in members:
