@@ -9,6 +9,7 @@ from plurule_spark import config
 from plurule_spark.api import PluRule
 from plurule_spark.clustering import grid, names
 from plurule_spark.clustering.membership import Membership
+from plurule_spark.clustering.validity import Validity
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.results import Run
 from plurule_spark.instance import Instance
@@ -42,6 +43,19 @@ def test_the_search_in_spark_tasks_finds_what_a_plain_loop_finds(job):
     score, labels = max(plain, key=lambda result: result[0])
     assert (found.best.dbcv, adjusted_rand_score(found.best.labels, labels)) == (pytest.approx(score), 1)
     assert np.shape(found.points) == (140, 2)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_dbcv_equals_hdbscans_over_labellings_that_share_clusters(seed):
+    from hdbscan import validity_index
+
+    rng = np.random.default_rng(seed)
+    labels, dimensions = rng.integers(-1, 6, 120), rng.integers(2, 30)
+    points = rng.normal(size=(7, dimensions))[labels] * 3 + rng.normal(size=(120, dimensions))
+    points[:10] = points[10:20]  # equal rules give equal points
+    validity = Validity(points)
+    for own in (labels, np.minimum(labels, 3), np.where(labels == 5, -1, labels)):
+        assert validity.dbcv(own) == pytest.approx(validity_index(points, own), abs=1e-12)
 
 
 def test_the_layout_does_not_depend_on_the_threads_that_a_task_is_given():

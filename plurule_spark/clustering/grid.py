@@ -5,7 +5,6 @@ cluster sizes, and scores only the labellings that could win.
 """
 
 import copy
-import warnings
 from importlib import import_module
 from itertools import product
 from typing import Any
@@ -16,6 +15,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from plurule_spark.clustering.validity import Validity
 from plurule_spark.config import Cluster
 
 FEWEST_ITEMS = 40
@@ -87,17 +87,6 @@ def map_points(vectors: NDArray[np.float32], epochs: int, seed: int) -> list[lis
     return list(np.nan_to_num(points).tolist())
 
 
-def dbcv(points: NDArray[np.float64], labels: NDArray[np.int64]) -> float:
-    from hdbscan import validity_index
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)
-        try:
-            return float(validity_index(points, labels))
-        except ValueError:  # a cluster of identical points has no density
-            return float("nan")
-
-
 def best_clustering(graph: Any, vectors: NDArray[np.float32], n_components: int, grid: Cluster) -> Result | None:
     from hdbscan import HDBSCAN
     from hdbscan.hdbscan_ import _tree_to_labels
@@ -107,7 +96,7 @@ def best_clustering(graph: Any, vectors: NDArray[np.float32], n_components: int,
         n: HDBSCAN(min_samples=n, core_dist_n_jobs=1).fit(points).single_linkage_tree_.to_numpy()
         for n in grid.min_samples
     }
-    results, seen = [], set()
+    results, seen, validity = [], set(), Validity(points)
     for size, samples in product(grid.min_cluster_size, grid.min_samples):
         labels, probabilities, *_ = _tree_to_labels(points, trees[samples], size)
         if labels.tobytes() in seen or not grid.min_clusters <= labels.max() + 1 <= grid.max_clusters:
@@ -115,7 +104,7 @@ def best_clustering(graph: Any, vectors: NDArray[np.float32], n_components: int,
         seen.add(labels.tobytes())
         parameters = {"n_neighbors": graph.n_neighbors, "n_components": n_components}
         parameters |= {"min_cluster_size": size, "min_samples": samples}
-        if np.isfinite(score := dbcv(points, labels)):
+        if np.isfinite(score := validity.dbcv(labels)):
             results.append(
                 Result(score, float(np.mean(labels < 0)), parameters, labels.tolist(), probabilities.tolist())
             )

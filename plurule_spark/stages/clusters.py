@@ -1,6 +1,7 @@
 """`clusters`: a row for each subreddit of the dataset and each violated rule, with its cluster and map point."""
 
 import hashlib
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice, product
 from typing import Any
@@ -37,6 +38,8 @@ def on_executors(job: Job, label: str, work: Callable[[Any], Any], pieces: Seque
         result, meter = work(numbered[1]), Meter(meters, numbered[0])
         meter.done = 1
         meter.report()
+        # Otherwise PySpark lists its own zip files again before the next task, which takes 0.1 s.
+        sys.path_importer_cache.clear()
         return result
 
     with bar(label, len(pieces), " fits") as progress, watching(meters, progress, len(pieces)):

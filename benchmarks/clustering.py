@@ -1,0 +1,71 @@
+"""Clusters of the authors' release, and the grid search beside a plain loop. It needs --release."""
+
+import warnings
+from itertools import product
+
+import numpy as np
+from sklearn.metrics import adjusted_mutual_info_score
+
+from benchmarks.bench import Bench, row, seconds
+from plurule_spark.api import PluRule
+from plurule_spark.clustering import grid
+from plurule_spark.clustering.membership import KINDS, Membership, distinct
+from plurule_spark.config import Cluster
+from plurule_spark.instance import Instance
+from plurule_spark.reclustering import items_with_clusters
+from plurule_spark.stages.clusters import Vectors, embed, search_grid
+from plurule_spark.stages.embeddings import as_matrix
+
+
+def plain_loop(vectors: Vectors, settings: Cluster) -> float:
+    from hdbscan import HDBSCAN, validity_index
+
+    best = -1.0
+    for n_neighbors, n_components in product(settings.n_neighbors, settings.n_components):
+        with grid.one_thread():  # costs no time at this size, and gives both sides the same layouts
+            reducer = grid.reducer(n_neighbors, settings.epochs, 0, n_components=n_components)
+            points = reducer.fit_transform(vectors).astype(np.float64)
+        for size, samples in product(settings.min_cluster_size, settings.min_samples):
+            labels = HDBSCAN(min_cluster_size=size, min_samples=samples).fit(points).labels_
+            score = validity_index(points, labels)
+            if settings.min_clusters <= labels.max() + 1 <= settings.max_clusters and score > best:
+                best = score
+    return best
+
+
+def race(project: PluRule, vectors: Vectors, kind: str) -> None:
+    found, scores = [], []
+    with (job := project.job()).writing():
+        # Neither side is timed on importing and compiling UMAP.
+        search_grid(job, vectors[: grid.FEWEST_ITEMS], with_map=False)
+        search = seconds(lambda: found.append(search_grid(job, vectors, with_map=False).best))
+    grid.reducer(5, 10, 0).fit(vectors)
+    plain = seconds(lambda: scores.append(plain_loop(vectors, project.settings.cluster)))
+    assert found[0]
+    row(
+        f"The grid search over its {kind}s",
+        f"{search:.0f} s, DBCV {found[0].dbcv:.3f}",
+        f"a plain loop: {plain:.0f} s, DBCV {scores[0]:.3f}",
+        f"{plain / search:.2f} times as fast",
+    )
+
+
+def clusters(bench: Bench) -> None:
+    warnings.simplefilter("ignore")
+    (project := bench.project()).import_release(str(bench.release))
+    instances = project.workspace.rows("instances", Instance)
+    theirs = distinct(item for instance in instances for item in items_with_clusters(instance, True))
+    row("`cluster` on the release, in a running session", f"{seconds(project.cluster):.0f} s")
+    ours = distinct(project.workspace.rows("clusters", Membership))
+    with (job := project.job()).writing():
+        known = embed(job, ours)
+    for kind in KINDS:
+        notes = project.workspace.manifest.stages["clusters"].notes[kind]
+        labels = [[item.cluster_id for item in items if item.kind == kind] for items in (ours, theirs)]
+        row(
+            f"Its {len(labels[0]):,} {kind}s",
+            f"{notes['clusters']} clusters, DBCV {notes['dbcv']:.3f}, noise {notes['noise']:.1%}",
+            "the authors' clusters",
+            f"AMI {adjusted_mutual_info_score(*labels):.2f}",
+        )
+        race(project, as_matrix([known[item.text] for item in ours if item.kind == kind]), kind)
