@@ -2,10 +2,11 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+CLASSES := .venv/plurule-classes.jsa
 
 .PHONY: install java demo lint test test-cluster test-s3 test-faults test-install test-vllm bench wheel pack lock
 
-install: java $(INSTALLED)
+install: java $(INSTALLED) $(CLASSES)
 
 java:
 	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version >/dev/null 2>&1 || { echo 'Java is missing, and Spark needs Java 17 or 21: install it with `sudo apt install openjdk-17-jre-headless` or `brew install openjdk@17`.' >&2; exit 1; }
@@ -19,6 +20,10 @@ $(INSTALLED): requirements.lock pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
 	$(UV) pip install --quiet --python .venv --compile-bytecode --requirement requirements.lock --editable .
 	@touch $@
+
+# Only a speed-up, so a failure does not stop the rest.
+$(CLASSES): $(INSTALLED) | java
+	-$(BIN)/plurule prepare
 
 demo: install
 	$(BIN)/plurule demo

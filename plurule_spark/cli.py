@@ -23,6 +23,12 @@ def run_demo(project: PluRule) -> None:
     demo(project)
 
 
+def run_prepare(_: PluRule) -> str:
+    from plurule_spark.preparing import prepare
+
+    return prepare()
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("plurule", description="Build, extend and run the PluRule benchmark.")
     parser.add_argument("--version", action="version", version=__version__)
@@ -42,6 +48,7 @@ def make_parser() -> argparse.ArgumentParser:
     as_json: dict[str, Any] = {"action": "store_true", "dest": "as_json", "help": "print JSON"}
 
     verb("demo", run_demo, "build, evaluate and report on the bundled synthetic sample")
+    verb("prepare", run_prepare, "once after installing: download Spark's packages, and make it start sooner")
 
     option = verb("build", PluRule.build, "turn Reddit dumps into a benchmark")
     option("--dumps", **paths, help="dump files or folders; repeats (default: those of the last build)")

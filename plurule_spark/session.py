@@ -2,12 +2,14 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import psutil
 
@@ -25,6 +27,13 @@ DELTA = {
 }
 BYTES_PER_CORE = 3 << 30  # a decoder's 2 GiB window and its Python worker
 INSTALL_JAVA = "install it with `sudo apt install openjdk-17-jre-headless` or `brew install openjdk@17`."
+# Written by `plurule prepare`. Java passes over one that was made by another Java or Spark.
+CLASS_ARCHIVE = Path(sys.prefix, "plurule-classes.jsa")
+# At 25 times the usual counts, the slow optimising compiler leaves Spark's start-up alone and still takes hot loops.
+JAVA_OPTIONS = (
+    "-XX:+UseParallelGC -XX:Tier4InvocationThreshold=125000 -XX:Tier4MinInvocationThreshold=15000 "
+    "-XX:Tier4CompileThreshold=375000 -XX:Tier4BackEdgeThreshold=1000000"
+)
 
 
 def is_submitted() -> bool:
@@ -48,13 +57,18 @@ def local_cores(settings: Spark) -> int:
     return settings.cores or max(1, min(cores, spare // BYTES_PER_CORE))
 
 
-def local_options(settings: Spark, uses_s3: bool) -> dict[str, str]:
+def local_options(settings: Spark, uses_s3: bool, record_to: Path | None) -> dict[str, str]:
     cores = local_cores(settings)
+    java_options = [JAVA_OPTIONS]
+    if record_to:
+        java_options.append(shlex.quote(f"-XX:ArchiveClassesAtExit={record_to}"))
+    elif CLASS_ARCHIVE.exists():
+        java_options.append(shlex.quote(f"-XX:SharedArchiveFile={CLASS_ARCHIVE}"))
     options = {
         "spark.master": f"local[{cores}]",
         "spark.jars.packages": ",".join(PACKAGES + [S3_PACKAGE] * uses_s3),
         "spark.driver.memory": settings.memory,
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+        "spark.driver.extraJavaOptions": " ".join(java_options),
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": str(settings.partitions or 2 * cores),
@@ -87,7 +101,7 @@ def output_to(log: str) -> Iterator[None]:
             os.close(original)
 
 
-def start(settings: Spark, log: str, uses_s3: bool = False) -> "SparkSession":
+def start(settings: Spark, log: str, uses_s3: bool = False, record_to: Path | None = None) -> "SparkSession":
     from pyspark import SparkConf, SparkContext
     from pyspark.sql import SparkSession
 
@@ -110,12 +124,24 @@ def start(settings: Spark, log: str, uses_s3: bool = False) -> "SparkSession":
     try:
         with output_to(log):
             return SparkSession.builder.config(
-                map={**options, **loopback, **local_options(settings, uses_s3)}
+                map={**options, **loopback, **local_options(settings, uses_s3, record_to)}
             ).getOrCreate()
     except Exception as error:
         raise UserError(
             f"Spark did not start; see {log}. Its first start downloads Delta and GraphFrames, which needs a network."
         ) from error
+
+
+@contextmanager
+def recording_classes(settings: Spark, log: str, archive: Path) -> Iterator[None]:
+    """A local session whose JVM has ended, and has written its classes, when the block does."""
+    spark = start(settings, log, record_to=archive)
+    gateway: Any = spark.sparkContext._gateway
+    yield
+    spark.stop()
+    gateway.shutdown()
+    gateway.proc.stdin.close()
+    gateway.proc.wait()
 
 
 def check_compute(spark: "SparkSession", needs_graphframes: bool) -> None:

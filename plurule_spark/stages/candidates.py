@@ -33,6 +33,7 @@ def threshold_sample(replies: DataFrame, size: int, seed: int) -> DataFrame:
     copies = Window.partitionBy("notice")
     offset = F.pmod("notice", F.lit(2**32)) / 2**32
     turn = (F.row_number().over(copies.orderBy("id")) - offset) / F.count("*").over(copies)
+    size = min(size, replies.count())  # Spark sets memory aside for the whole limit
     return notices.select("id", turn.alias("turn")).orderBy("turn", "id").limit(size).select("id")
 
 

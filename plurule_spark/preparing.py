@@ -1,0 +1,40 @@
+"""`prepare`: download Spark's packages, and record the Java classes that a job loads, for a quicker start."""
+
+import io
+import os
+import tempfile
+from contextlib import redirect_stdout
+
+from plurule_spark import config, session
+from plurule_spark.demo.sample import write_sample
+from plurule_spark.errors import UserError
+from plurule_spark.job import Job
+from plurule_spark.pipeline import build
+from plurule_spark.stages.threads import threads
+from plurule_spark.workspace import Workspace
+
+
+def rehearse(job: Job, sample: str) -> None:
+    """The kinds of Spark work that the verbs do, with no model."""
+    write_sample(sample)
+    build(job, [f"{sample}/dumps"], [f"{sample}/rules.jsonl"], until="candidates")
+    with job.writing():
+        job.write("threads", threads(job, job.table("comments"), job.table("candidates")))
+        job.write("threads", job.table("threads").where("depth = 0"), replace_where="depth = 0")
+
+
+def prepare() -> str:
+    archive, settings = session.CLASS_ARCHIVE, config.load("demo")
+    if not os.access(archive.parent, os.W_OK):
+        raise UserError(f"Cannot write to {archive.parent}. Run this as the user who installed plurule-spark.")
+    recording, log = archive.with_suffix(".partial"), str(archive.with_suffix(".log"))
+    recording.unlink(missing_ok=True)
+    with tempfile.TemporaryDirectory(prefix="plurule-") as folder, redirect_stdout(io.StringIO()):
+        job = Job(Workspace(folder), settings)
+        with session.recording_classes(settings.spark, log, recording):
+            rehearse(job, f"{folder}/sample")
+    if not recording.exists():
+        raise UserError(f"This Java recorded no classes; see {log}. Everything works without them.")
+    # Only a whole file gets the name that sessions look for.
+    recording.replace(archive)
+    return f"Spark is ready. Its classes are in {archive}."
