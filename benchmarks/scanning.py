@@ -3,7 +3,9 @@
 import shutil
 import subprocess
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -46,15 +48,20 @@ def scan(bench: Bench) -> None:
 
 def readers(bench: Bench) -> None:
     copy, counts = corpus.small_window_copy(bench.monthly()), []
-    warm_up = corpus.small_window_copy(bench.monthly(TINY_MEGABYTES))
-    in_session(bench, warm_up)
-    peers.spark_json(bench.spark, warm_up, bench.scratch())
-    ours, duck = bench.best(
-        lambda: counts.append(in_session(bench, copy)), lambda: counts.append(peers.duckdb_json(copy, bench.scratch()))
-    )
-    spark = seconds(lambda: counts.append(peers.spark_json(bench.spark, copy, bench.scratch())))
+    tiny = corpus.small_window_copy(bench.monthly(TINY_MEGABYTES))
+    in_session(bench, tiny)
+    peers.spark_json(bench.spark, tiny, bench.scratch())
+
+    def less_tiny(reader: Callable[[Path], int]) -> float:
+        whole, fixed = bench.best(lambda: counts.append(reader(copy)), lambda: reader(tiny))
+        return whole - fixed
+
+    ours = less_tiny(partial(in_session, bench))
+    duck = less_tiny(lambda dumps: peers.duckdb_json(dumps, bench.scratch()))
+    spark = less_tiny(lambda dumps: peers.spark_json(bench.spark, dumps, bench.scratch()))
     assert len(set(counts)) == 1, counts
-    as_fast("Both passes on a copy with a small window, in a running session", ours, "DuckDB's `read_json`", duck)
+    work = "Both passes on a copy with a small window, in a running session, each less the tiny corpus"
+    as_fast(work, ours, "DuckDB's `read_json`", duck)
     as_fast("The same", ours, "`spark.read.json`", spark)
 
 

@@ -3,13 +3,11 @@
 import hashlib
 from collections.abc import Sequence
 
-import numpy as np
-
 from plurule_spark.dumps.find import Dump, Kind
 from plurule_spark.dumps.read import ModeratorReplies, WantedIds
-from plurule_spark.dumps.search import IdSearch, Keys, keys_of
+from plurule_spark.dumps.search import IdSearch, Keys
 from plurule_spark.job import Job
-from plurule_spark.stages.scan import scan
+from plurule_spark.stages.scan import keys_in, scan
 from plurule_spark.workspace import digest
 
 # Raise this when a record's fields or their meaning change, so that every dump is read again.
@@ -40,7 +38,6 @@ def scan_for(
 
 def discussions(job: Job, kind: Kind, dumps: Sequence[Dump]) -> dict[str | None, int]:
     """Every discussion with a human moderator's reply, so that no later setting needs a dump again."""
-    batches = job.workspace.batches("mod_replies", ["submission_id"])
-    keys = np.unique(np.concatenate([keys_of([]), *(keys_of(batch[0].to_pylist()) for batch in batches)]))
+    keys = keys_in(job.workspace, "mod_replies", "submission_id")
     job.notes["discussions"] = len(keys)
     return scan_for(job, kind, dumps if len(keys) else [], "link_id" if kind == "comments" else "id", keys)

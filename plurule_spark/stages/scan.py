@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 from pyspark.accumulators import AccumulatorParam
@@ -16,16 +17,19 @@ from plurule_spark import files
 from plurule_spark.dumps.find import Dump, Kind
 from plurule_spark.dumps.read import Selection, is_too_unreadable, read
 from plurule_spark.dumps.records import Comment, Submission
+from plurule_spark.dumps.search import Keys, keys_of
 from plurule_spark.errors import UserError
 from plurule_spark.job import Job, spark_schema
 from plurule_spark.progress import Meter, bar, say, watching
 from plurule_spark.rows import flat_batch
+from plurule_spark.workspace import Workspace
 
 ROW_TYPES: dict[Kind, type] = {"comments": Comment, "submissions": Submission}
 BATCH_ROWS = 8192
 TASK_BYTES = 256 << 20
 LINES_WORTH_GUARDING = 100_000_000  # some minutes of scanning
 OPENING_BYTES = 20_000  # opening a file costs about as much as decoding this many
+IDS_FOR_THE_DRIVER = 2_000_000  # 16 MB of keys, which it sorts sooner than Spark plans a query
 
 
 class Scanned(Struct):
@@ -111,6 +115,11 @@ def best_copies(records: DataFrame) -> DataFrame:
     return records.withColumn("rank", F.row_number().over(order)).where("rank = 1").drop("rank")
 
 
+def keys_in(workspace: Workspace, table: str, column: str) -> Keys:
+    batches = workspace.batches(table, [column], latest=True)
+    return np.unique(np.concatenate([keys_of([]), *(keys_of(batch[0].to_pylist()) for batch in batches)]))
+
+
 class Scanner:
     def __init__(self, job: Job, table: str, kind: Kind) -> None:
         self.job, self.table = job, table
@@ -179,8 +188,11 @@ class Scanner:
 
     def remove_copies(self) -> int:
         """Returns how many rows the table is left with."""
+        workspace = self.job.workspace
+        total = sum(part.metadata.num_rows for part in workspace.parts(self.table, latest=True))
+        if total <= IDS_FOR_THE_DRIVER and len(keys_in(workspace, self.table, "id")) == total:
+            return int(total)
         rows = self.job.table(self.table)
-        total = sum(part.metadata.num_rows for part in self.job.workspace.parts(self.table, latest=True))
         repeated = rows.groupBy("id").count().where("count > 1").select("id")
         if repeated.isEmpty():
             return int(total)
