@@ -7,18 +7,19 @@ from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.bench import Bench, row
+from benchmarks.bench import Bench, heading
 
-# Those that time the command come first, before a session of this process competes with it for memory.
+# Those that race the command come first, before a session of this process competes with it for memory.
 SUITES = {
     **dict.fromkeys(["scan", "memory"], "scanning"),
     "evaluation": "evaluation",
-    "verbs": "release",
     **dict.fromkeys(["hydrate", "readers", "layouts", "wanted_ids"], "scanning"),
     "trees": "trees",
     "matching": "matching",
-    "clusters": "release",
+    "clusters": "clustering",
+    "verbs": "verbs",  # last, as it has tables of its own
 }
+NEED_RELEASE = {"clusters", "verbs"}
 
 
 def main() -> None:
@@ -30,14 +31,13 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--release", help="the authors' release files, for the suites verbs and clusters")
     options = parser.parse_args()
-    suites = options.suites or [name for name, module in SUITES.items() if options.release or module != "release"]
-    if set(suites) - set(SUITES) or (not options.release and "release" in map(SUITES.get, suites)):
+    suites = options.suites or [name for name in SUITES if options.release or name not in NEED_RELEASE]
+    if set(suites) - set(SUITES) or (not options.release and NEED_RELEASE & set(suites)):
         parser.error(f"the suites are {', '.join(SUITES)}; verbs and clusters need --release")
     if not shutil.which("zstd"):
         parser.error("the baseline is the zstd command; install it with `apt install zstd` or `brew install zstd`")
     bench = Bench(options.data.absolute(), options.seed, options.megabytes, options.repeats, options.release)
-    row("Work", "plurule-spark", "Baseline", "Ratio")
-    row(*["---"] * 4)
+    heading("Work", "plurule-spark", "Baseline", "Ratio")
     with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):
         for name in suites:
             bench.clean()

@@ -57,10 +57,14 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def plurule(*arguments: object) -> None:
-    result = subprocess.run([PLURULE, *map(str, arguments)], capture_output=True, text=True, check=False)
+def run(command: Iterable[object], **options: Any) -> None:
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
     if result.returncode:
-        raise SystemExit(result.stderr)
+        raise SystemExit(result.stdout[-2000:] + result.stderr[-2000:])
+
+
+def plurule(*arguments: object) -> None:
+    run([PLURULE, *arguments])
 
 
 def zstd_test(paths: Iterable[Path]) -> None:
@@ -71,8 +75,14 @@ def zstd_test(paths: Iterable[Path]) -> None:
         list(pool.map(test, sorted(paths, key=lambda path: -path.stat().st_size)))
 
 
-def row(work: str, ours: str, baseline: str = "", ratio: str = "") -> None:
-    print("| " + " | ".join([work, ours, baseline, ratio]) + " |", file=sys.__stdout__, flush=True)
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", file=sys.__stdout__, flush=True)
+
+
+def heading(*names: str) -> None:
+    print(file=sys.__stdout__)
+    row(*names)
+    row(*["---"] * len(names))
 
 
 def as_long(work: str, ours: float, name: str, baseline: float) -> None:

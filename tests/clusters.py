@@ -72,10 +72,11 @@ def running(command, log, **options):
             process.kill()
 
 
-def python_without_checkout(folder):
-    """It has the libraries. The editable install is a .pth file among them, which it does not read."""
+def python_without_checkout(folder, has_libraries):
+    """The editable install is a .pth file among the libraries, which it does not read."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
-    (next(folder.glob("lib/*/site-packages")) / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    if has_libraries:
+        (next(folder.glob("lib/*/site-packages")) / "libraries.pth").write_text(sysconfig.get_path("purelib"))
     python = folder / "bin/python"
     # A module, because an editable install leaves a folder of the package's name that holds only conf/.
     probe = subprocess.run([python, "-I", "-c", "import plurule_spark.errors"], capture_output=True, text=True)
@@ -84,12 +85,14 @@ def python_without_checkout(folder):
 
 
 @contextmanager
-def standalone(folder):
-    """A master and two workers, each with one core and one declared GPU."""
+def standalone(folder, size=2, has_libraries=True):
+    """A master and its workers, each with one core and one declared GPU."""
     subprocess.run(["make", "-s", "-C", ROOT, "wheel"], check=True)
-    python, port = python_without_checkout(folder / "python"), free_port()
+    python, port = python_without_checkout(folder / "python", has_libraries), free_port()
     env = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHONPATH", "PYSPARK"))}
     env |= {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_HOME": str(SPARK_BIN.parent), "PYSPARK_PYTHON": str(python)}
+    if not has_libraries:
+        env["PYSPARK_DRIVER_PYTHON"] = sys.executable
     master, workers = f"spark://127.0.0.1:{port}", []
     (folder / "events").mkdir()
 
@@ -116,7 +119,7 @@ def standalone(folder):
     with ExitStack() as stack:
         stack.enter_context(daemon("master", "Master", "--port", port))
         wait_until(lambda: is_listening(port))
-        for number in range(2):
+        for number in range(size):
             gpus = folder / f"gpus{number}.json"
             gpus.write_text(
                 json.dumps(

@@ -33,6 +33,9 @@ def test_a_cluster_that_loses_an_executor_builds_and_scores_as_local_mode_does(f
         arguments = ["--workspace", workspace, *demo_settings(sample), "--model", "smolvlm", "--context", "comment"]
         with cluster.submit("evaluate", *arguments) as evaluation:
             assert evaluation.wait(600) == 0, cluster.output()
+        # A path that leads each process to a folder of its own.
+        with cluster.submit("build", *demo_build(sample, "/proc/self/cwd/unshared")) as refused:
+            assert refused.wait(600) == 1 and "The executors cannot see" in cluster.output()
     assert instances_in(workspace) == instances_in(finished_demo.place)
     assert labels(Workspace(workspace)) == labels(finished_demo.workspace)
 
