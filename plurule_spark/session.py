@@ -24,6 +24,8 @@ S3_PACKAGE = "org.apache.hadoop:hadoop-aws:3.4.2"
 DELTA = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+    # Our tables' logs are small, and the default starts 50 tasks each time that one is read.
+    "spark.databricks.delta.snapshotPartitions": "1",
 }
 BYTES_PER_CORE = 3 << 30  # a decoder's 2 GiB window and its Python worker
 INSTALL_JAVA = "install it with `sudo apt install openjdk-17-jre-headless` or `brew install openjdk@17`."
@@ -69,11 +71,8 @@ def local_options(settings: Spark, uses_s3: bool, record_to: Path | None) -> dic
         "spark.jars.packages": ",".join(PACKAGES + [S3_PACKAGE] * uses_s3),
         "spark.driver.memory": settings.memory,
         "spark.driver.extraJavaOptions": " ".join(java_options),
-        "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
-        "spark.sql.shuffle.partitions": str(settings.partitions or 2 * cores),
         "spark.sql.catalogImplementation": "in-memory",
-        "spark.databricks.delta.snapshotPartitions": "1",
         # Huge pages make the decoder's window cheaper to map and to reach into.
         "spark.executorEnv.GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     }
@@ -108,12 +107,17 @@ def start(settings: Spark, log: str, uses_s3: bool = False, record_to: Path | No
     if active := SparkSession.getActiveSession():
         return active
     options = DELTA | {"spark.app.name": "plurule"}
-    loopback = {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1"}
+    on_one_machine = {
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.host": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.sql.shuffle.partitions": str(settings.partitions or 2 * local_cores(settings)),
+    }
     if is_submitted():
         SparkContext._ensure_initialized()
         given = SparkConf()
         if (given.get("spark.master") or "local").startswith("local"):
-            options |= loopback | {"spark.ui.enabled": "false"}
+            options |= on_one_machine
         if settings.partitions:
             options["spark.sql.shuffle.partitions"] = str(settings.partitions)
         unset = {key: value for key, value in options.items() if not given.contains(key)}
@@ -124,7 +128,7 @@ def start(settings: Spark, log: str, uses_s3: bool = False, record_to: Path | No
     try:
         with output_to(log):
             return SparkSession.builder.config(
-                map={**options, **loopback, **local_options(settings, uses_s3, record_to)}
+                map={**options, **on_one_machine, **local_options(settings, uses_s3, record_to)}
             ).getOrCreate()
     except Exception as error:
         raise UserError(
