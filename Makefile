@@ -61,12 +61,14 @@ wheel: | $(UV)
 	cp dist/*.whl dist/plurule_spark.zip
 
 # The package and its libraries, for executors that have only Python. EXTRAS=s3,vllm adds those.
+# It is gzipped because Spark gives only such an archive to the system's tar.
 EXTRAS ?= s3
 pack: wheel
 	rm -rf dist/environment
 	$(UV) pip install --quiet --python $(PYTHON) --compile-bytecode --target dist/environment \
 		$(if $(findstring vllm,$(EXTRAS)),,--constraint requirements.lock) "$$(echo dist/*.whl)[$(EXTRAS)]"
-	tar -cf dist/environment.tar -C dist/environment .
+	cd dist/environment && tar -cf ../environment.tar *
+	gzip -1f dist/environment.tar
 	rm -rf dist/environment
 
 lock: | $(UV)

@@ -115,7 +115,8 @@ def make_parser() -> argparse.ArgumentParser:
 def describe_bug(error: Exception) -> str:
     with tempfile.NamedTemporaryFile("w", prefix="plurule-error-", suffix=".txt", delete=False) as file:
         traceback.print_exception(error, file=file)
-    headline = (str(error).strip() or "no message").splitlines()[0][:300]
+    # An error from Java names its cause in the second line, after a colon.
+    headline = (str(error).strip() or "no message").replace("\n: ", " ", 1).splitlines()[0][:300]
     return f"{type(error).__name__}: {headline} (the whole trace is in {file.name}). Finished work is kept."
 
 

@@ -8,7 +8,7 @@ from tests.helpers import ROOT
 
 def test_an_executor_with_bare_python_builds_from_the_archive(finished_demo, tmp_path):
     arguments = demo_build(finished_demo.place / "sample", tmp_path / "workspace")
-    shipped = {"archives": f"{ROOT}/dist/environment.tar#environment", "executorEnv.PYTHONPATH": "environment"}
+    shipped = {"archives": f"{ROOT}/dist/environment.tar.gz#environment", "executorEnv.PYTHONPATH": "environment"}
     # An unpacked copy outlives a process that is killed, and pytest keeps its folders.
     try:
         with standalone(tmp_path, size=1, has_libraries=False) as cluster:
