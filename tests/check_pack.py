@@ -1,4 +1,4 @@
-"""What `make pack` writes, on an executor that has only Python. `make test-pack` runs this, on 30 GB of disk."""
+"""What `make pack` writes, on an executor that has only Python. `make test-pack` runs this, on 25 GB of disk."""
 
 import shutil
 
