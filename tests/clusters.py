@@ -91,6 +91,7 @@ def standalone(folder, size=2, has_libraries=True):
     python, port = python_without_checkout(folder / "python", has_libraries), free_port()
     env = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHONPATH", "PYSPARK"))}
     env |= {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_HOME": str(SPARK_BIN.parent), "PYSPARK_PYTHON": str(python)}
+    env["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1"  # five JVMs would spend two cores on compiling
     if not has_libraries:
         env["PYSPARK_DRIVER_PYTHON"] = sys.executable
     master, workers = f"spark://127.0.0.1:{port}", []
@@ -98,7 +99,7 @@ def standalone(folder, size=2, has_libraries=True):
 
     def daemon(name, role, *arguments, options=""):
         command = [SPARK_BIN / "spark-class", f"org.apache.spark.deploy.{role.lower()}.{role}", "--host", "127.0.0.1"]
-        own = env | {"SPARK_DAEMON_JAVA_OPTS": f"-Dspark.master.rest.enabled=false -XX:TieredStopAtLevel=1 {options}"}
+        own = env | {"SPARK_DAEMON_JAVA_OPTS": f"-Dspark.master.rest.enabled=false {options}"}
         return running([*command, "--webui-port", free_port(), *arguments], folder / f"{name}.log", env=own, cwd=folder)
 
     def submit(job, *arguments, options=()):
