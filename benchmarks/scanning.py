@@ -49,20 +49,23 @@ def scan(bench: Bench) -> None:
 def readers(bench: Bench) -> None:
     copy, counts = corpus.small_window_copy(bench.monthly()), []
     tiny = corpus.small_window_copy(bench.monthly(TINY_MEGABYTES))
-    in_session(bench, tiny)
-    peers.spark_json(bench.spark, tiny, bench.scratch())
-
-    def less_tiny(reader: Callable[[Path], int]) -> float:
-        whole, fixed = bench.best(lambda: counts.append(reader(copy)), lambda: reader(tiny))
-        return whole - fixed
-
-    ours = less_tiny(partial(in_session, bench))
-    duck = less_tiny(lambda dumps: peers.duckdb_json(dumps, bench.scratch()))
-    spark = less_tiny(lambda dumps: peers.spark_json(bench.spark, dumps, bench.scratch()))
+    ways: list[Callable[[Path], int]] = [
+        partial(in_session, bench),
+        lambda dumps: peers.duckdb_json(dumps, bench.scratch()),
+        lambda dumps: peers.spark_json(bench.spark, dumps, bench.scratch()),
+    ]
+    for way in ways:
+        way(tiny)
+    floor, *times = bench.best(
+        lambda: zstd_test(copy.iterdir()),
+        *(work for way in ways for work in (lambda way=way: counts.append(way(copy)), partial(way, tiny))),
+    )
     assert len(set(counts)) == 1, counts
+    ours, duck, spark = (whole - fixed for whole, fixed in zip(times[::2], times[1::2], strict=True))
     work = "Both passes on a copy with a small window, in a running session, each less the tiny corpus"
     as_fast(work, ours, "DuckDB's `read_json`", duck)
     as_fast("The same", ours, "`spark.read.json`", spark)
+    as_long("The same", ours, "`zstd -t` twice", 2 * floor)
 
 
 def layouts(bench: Bench) -> None:

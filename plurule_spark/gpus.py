@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 
 from plurule_spark.errors import UserError
 from plurule_spark.job import Job
+from plurule_spark.workers import forget_archives
 
 
 def gpus_per_executor(job: Job) -> int:
@@ -50,7 +51,8 @@ def map_on_gpus(
         first = task.partitionId() * gpus_per_task
         own = [str((first + number) % unscheduled) for number in range(min(unscheduled, gpus_per_task))]
         given = task.resources().get("gpu")
-        return work(batches, list(given.addresses) if given else own)
+        yield from work(batches, list(given.addresses) if given else own)
+        forget_archives()
 
     if not gpus_per_executor(job):
         return frame.mapInPandas(with_gpus, schema)

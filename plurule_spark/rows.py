@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
+from operator import attrgetter
 
 import msgspec
 import msgspec.inspect as types
@@ -40,5 +41,5 @@ def to_table(rows: Iterable[msgspec.Struct], row_type: type) -> pa.Table:
 
 def flat_batch(rows: Sequence[msgspec.Struct], row_type: type) -> pa.RecordBatch:
     """Several times faster than `to_table`, for rows that hold no other Struct."""
-    columns = zip(*map(msgspec.structs.astuple, rows), strict=True)
-    return pa.record_batch(list(map(list, columns)), schema=schema_of(row_type))
+    schema = schema_of(row_type)
+    return pa.record_batch([list(map(attrgetter(name), rows)) for name in schema.names], schema=schema)

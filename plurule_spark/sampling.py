@@ -41,7 +41,7 @@ class ShareOfDiscussions(IdSearch):
         return mixed >> np.uint64(32) < self.share * 2**32
 
     def __contains__(self, name: str) -> bool:
-        return bool(self.holds(keys_of([name]))[0])
+        return bool(self.holds(np.array([name.encode()], "S8").view("<u8"))[0])
 
 
 class AnyCase(IdSearch):

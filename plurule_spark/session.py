@@ -27,6 +27,11 @@ DELTA = {
     # Our tables' logs are small, and the default starts 50 tasks each time that one is read.
     "spark.databricks.delta.snapshotPartitions": "1",
 }
+# These columns seldom repeat a value, and trying a dictionary on them is much of the JVM's work in a scan.
+PLAIN_COLUMNS = {
+    f"spark.hadoop.parquet.enable.dictionary#{name}": "false"
+    for name in ("id", "parent_id", "author", "body", "created_utc")
+}
 BYTES_PER_CORE = 3 << 30  # a decoder's 2 GiB window and its Python worker
 INSTALL_JAVA = "install it with `sudo apt install openjdk-17-jre-headless` or `brew install openjdk@17`."
 # Written by `plurule prepare`. Java passes over one that was made by another Java or Spark.
@@ -106,7 +111,7 @@ def start(settings: Spark, log: str, uses_s3: bool = False, record_to: Path | No
 
     if active := SparkSession.getActiveSession():
         return active
-    options = DELTA | {"spark.app.name": "plurule"}
+    options = DELTA | PLAIN_COLUMNS | {"spark.app.name": "plurule"}
     on_one_machine = {
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.host": "127.0.0.1",

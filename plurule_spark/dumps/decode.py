@@ -13,7 +13,7 @@ import zstandard
 from plurule_spark import files
 from plurule_spark.errors import UserError
 
-BLOCK_BYTES = 1 << 19  # stays in the CPU's cache between decoding and searching
+BLOCK_BYTES = 1 << 20  # stays in the CPU's cache between decoding and searching
 SLACK_BYTES = 16  # the byte filter reads whole words, which can reach past the last line
 
 # zstandard accepts a cut-off file in silence, and bz2 and lzma a damaged later stream. So one

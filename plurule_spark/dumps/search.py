@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from stringzilla import Str
 
@@ -19,12 +21,20 @@ SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 def ends_of(needle: bytes, text: Str) -> NDArray[np.int64]:
     """The offset after each occurrence. No Python code runs per occurrence."""
     gaps = np.fromiter(map(len, text.split_iter(needle)), np.int64)
-    return np.cumsum(gaps[:-1] + len(needle))
+    return (gaps[:-1] + len(needle)).cumsum()
 
 
-def keys_of(ids: Iterable[str]) -> Keys:
+def keys_of(ids: Iterable[str] | pa.Array) -> Keys:
     """Ids as sorted, distinct numbers: the first eight bytes of each."""
-    return np.unique(np.fromiter((name.encode() for name in ids), "S8").view("<u8"))
+    padded = pc.ascii_rpad(pa.array(ids, pa.string()), 8, "\0").cast(pa.binary())
+    heads = pc.binary_slice(padded, 0, 8).cast(pa.binary(8))
+    return distinct(np.frombuffer(heads.buffers()[1], "<u8", len(heads)))
+
+
+def distinct(keys: Keys) -> Keys:
+    """Many times faster than `np.unique`, which hashes before it sorts."""
+    ordered = np.sort(keys)
+    return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
 
 
 class IdSearch:
@@ -48,7 +58,7 @@ class IdSearch:
     def holds(self, keys: Keys) -> NDArray[np.bool_]:
         found = self.occupied[self.slots(keys)]
         likely = keys[found]
-        found[found] = self.keys.take(np.searchsorted(self.keys, likely), mode="clip") == likely
+        found[found] = self.keys.take(self.keys.searchsorted(likely), mode="clip") == likely
         return found
 
     def __contains__(self, name: str) -> bool:
@@ -58,10 +68,10 @@ class IdSearch:
 
     def find(self, buffer: bytearray, text: Str) -> tuple[list[int], int]:
         """An offset inside each line that may be wanted, and how often the field was seen at all."""
-        starts = ends_of(self.needle, text)
+        starts = ends_of(self.needle, text) + 1  # a colon or a space follows every name
         octets = np.frombuffer(buffer, np.uint8)
         for _ in range(8):
-            steps = BEFORE_VALUE[octets[starts]]
+            steps = BEFORE_VALUE.take(octets.take(starts))
             if not steps.any():
                 break
             starts += steps

@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 from plurule_spark.job import Job
 from plurule_spark.reddit.text import clean
 from plurule_spark.stages.checks import comment_checks, first_failure
+from plurule_spark.workers import forget_archives
 
 
 def submission_checks(post: Column) -> dict[str, Column]:
@@ -43,6 +44,7 @@ def clean_texts(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         cleaned = {body: clean(body) for body in set(bodies) if body is not None}
         texts = pa.array(map(cleaned.get, bodies), pa.string())
         yield batch.set_column(batch.schema.get_field_index("text"), "text", texts)
+    forget_archives()
 
 
 def candidates(

@@ -1,6 +1,7 @@
 """Scanning dumps into a Delta table: in groups of files, each file once, each record once."""
 
 import heapq
+from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -17,15 +18,16 @@ from plurule_spark import files
 from plurule_spark.dumps.find import Dump, Kind
 from plurule_spark.dumps.read import Selection, is_too_unreadable, read
 from plurule_spark.dumps.records import Comment, Submission
-from plurule_spark.dumps.search import Keys, keys_of
+from plurule_spark.dumps.search import Keys, distinct, keys_of
 from plurule_spark.errors import UserError
 from plurule_spark.job import Job, spark_schema
 from plurule_spark.progress import Meter, bar, say, watching
 from plurule_spark.rows import flat_batch
+from plurule_spark.workers import forget_archives, freeze_libraries
 from plurule_spark.workspace import Workspace
 
 ROW_TYPES: dict[Kind, type] = {"comments": Comment, "submissions": Submission}
-BATCH_ROWS = 8192
+BATCH_ROWS = 2048  # few enough to be in the CPU's cache still when they become columns
 TASK_BYTES = 256 << 20
 LINES_WORTH_GUARDING = 100_000_000  # some minutes of scanning
 OPENING_BYTES = 20_000  # opening a file costs about as much as decoding this many
@@ -86,19 +88,18 @@ def read_task(
     dumps: Sequence[Dump], selection: Selection, limits: Any, meter: Meter, counts: dict[int, dict[str, int]]
 ) -> Iterator[pa.RecordBatch]:
     rows: list[Any] = []
-    sources: list[int] = []
+    sources = array("q")
 
     def batch() -> pa.RecordBatch:
-        full = flat_batch(rows, ROW_TYPES[dumps[0].kind]).append_column("source", pa.array(sources, pa.int64()))
-        rows.clear()
-        sources.clear()
+        full = flat_batch(rows, ROW_TYPES[dumps[0].kind]).append_column("source", pa.array(np.array(sources)))
+        del rows[:], sources[:]
         return full
 
     for dump in dumps:
         source, tally = dump.source, Counter[str]()
         for records in read(dump, selection, limits, tally, meter.add):
             rows += records
-            sources += [source] * len(records)
+            sources += array("q", [source]) * len(records)
             if len(rows) >= BATCH_ROWS:
                 yield batch()
         counts[source] = dict(tally)
@@ -117,7 +118,7 @@ def best_copies(records: DataFrame) -> DataFrame:
 
 def keys_in(workspace: Workspace, table: str, column: str) -> Keys:
     batches = workspace.batches(table, [column], latest=True)
-    return np.unique(np.concatenate([keys_of([]), *(keys_of(batch[0].to_pylist()) for batch in batches)]))
+    return distinct(np.concatenate([keys_of([]), *(keys_of(batch[0]) for batch in batches)]))
 
 
 class Scanner:
@@ -175,10 +176,12 @@ class Scanner:
         shared_tasks = context.broadcast(tasks)
 
         def scan_files(numbers: Any) -> Iterator[pa.RecordBatch]:
+            freeze_libraries()
             counts: dict[int, dict[str, int]] = {}
             for number in [number for batch in numbers for number in batch["id"].to_pylist()]:
                 yield from read_task(shared_tasks.value[number], selection.value, limits, Meter(meters, number), counts)
             counted.add(counts)
+            forget_archives()
 
         rows = self.job.spark.range(len(tasks), numPartitions=len(tasks)).mapInArrow(scan_files, self.schema)
         self.job.write(self.table, rows, append=bool(self.ledger.files))
