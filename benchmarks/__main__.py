@@ -26,7 +26,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("make bench BENCH=", description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"default: all of {', '.join(SUITES)}")
     parser.add_argument("--data", type=Path, default=Path("bench-data"), help="where the corpus is kept between runs")
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=3)
     parser.add_argument("--megabytes", type=int, default=8200, help="of text in the large corpus")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--release", help="the authors' release files, for the suites verbs and clusters")

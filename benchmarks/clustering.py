@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from sklearn.metrics import adjusted_mutual_info_score
 
-from benchmarks.bench import Bench, row, seconds
+from benchmarks.bench import Bench, plurule, row, seconds
 from plurule_spark.api import PluRule
 from plurule_spark.clustering import grid
 from plurule_spark.clustering.membership import KINDS, Membership, distinct
@@ -55,7 +55,10 @@ def clusters(bench: Bench) -> None:
     (project := bench.project()).import_release(str(bench.release))
     instances = project.workspace.rows("instances", Instance)
     theirs = distinct(item for instance in instances for item in items_with_clusters(instance, True))
-    row("`cluster` on the release, in a running session", f"{seconds(project.cluster):.0f} s")
+    row(
+        "`plurule cluster` on the release", f"{seconds(lambda: plurule('cluster', '--workspace', project.place)):.0f} s"
+    )
+    project = PluRule(project.place, spark=bench.spark)
     ours = distinct(project.workspace.rows("clusters", Membership))
     with (job := project.job()).writing():
         known = embed(job, ours)

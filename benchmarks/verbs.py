@@ -1,5 +1,6 @@
 """Every verb from start to exit, on a small and a large input. It needs --release."""
 
+import csv
 import os
 import shutil
 import sys
@@ -9,10 +10,12 @@ from pathlib import Path
 
 import pyspark
 
-from benchmarks.bench import CORES, Bench, heading, plurule, row, run, seconds
+from benchmarks.bench import CORES, PLURULE, Bench, heading, plurule, row, run, seconds
+from benchmarks.corpus import subreddit_name
 from benchmarks.scanning import release_of
 from plurule_spark.demo.sample import write_sample
 from plurule_spark.workspace import Workspace
+from tests.servers import serving
 
 ROOT = Path(__file__).parent.parent
 JOBS = {"build": "build", "hydrate": "hydrate", "eval": "evaluate"}
@@ -76,11 +79,38 @@ def on_instances(bench: Bench, built: Path, release: Path) -> None:
     writing("export --format parquet")
     writing("report")
     # The sheets need the moderators' text, which the release lacks until it is hydrated.
-    timed("annotate sheets --count 5", ["--workspace", built, "--out", bench.scratch()], None)
+    timed("annotate sheets --count 5", ["--workspace", built, "--out", sheets := bench.scratch()], None)
+    for sheet in sheets.glob("[abc].csv"):
+        answer_none(sheet)
+    timed("annotate score", [sheets, "--workspace", built], None)
+    # On the release, the suite `clusters` times it.
+    timed("cluster", ["--workspace", shutil.copytree(built, bench.scratch())], None)
     timed("cluster --keep", *both())
+
+
+def answer_none(sheet: Path) -> None:
+    with sheet.open(encoding="utf-8-sig", newline="") as file:
+        header, *rows = csv.reader(file)
+    with sheet.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([header, *([*cells[:-1], "0"] for cells in rows)])
+
+
+def on_the_api(bench: Bench) -> None:
+    heading("Verb", "1 subreddit", "50 subreddits")
+    # It passes for a token, a listing and a subreddit's rules.
+    answer = {"access_token": "token", "expires_in": 3600, "scope": "*", "data": {"children": []}, "rules": []}
+    with serving(lambda _: answer) as server:
+        given = {"REDDIT_API_URL": server.url, "REDDIT_CLIENT_ID": "id", "REDDIT_CLIENT_SECRET": "secret"}
+        lists = (",".join(map(subreddit_name, range(count))) for count in (1, 50))
+        timed(
+            "fetch-rules",
+            *(["--subreddits", names, "--out", bench.scratch()] for names in lists),
+            through=lambda *arguments: run([PLURULE, *arguments], env=os.environ | given),
+        )
 
 
 def verbs(bench: Bench) -> None:
     built, release = bench.scratch(), bench.scratch()
     on_dumps(bench, built, release)
     on_instances(bench, built, release)
+    on_the_api(bench)

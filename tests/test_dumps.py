@@ -3,6 +3,7 @@ import json
 import random
 from collections import Counter
 
+import pyarrow as pa
 import pytest
 
 from plurule_spark import config
@@ -139,6 +140,14 @@ def test_the_byte_search_agrees_with_parsing_every_line(tmp_path):
     records[4000]["body"] = "long " * 400_000
     rows, _ = scan(write_dump(tmp_path / "RC_2020-09.zst", records), wanted("link_id", *chosen))
     assert [row.id for row in rows] == [record["id"] for record in records if record["link_id"][3:] in chosen]
+
+
+def test_a_key_is_the_first_eight_bytes_of_an_id():
+    rng = random.Random(5)
+    for count in (0, 1, 2, 500):
+        ids = ["".join(rng.choices("ab9é€", k=rng.randint(0, 12))) for _ in range(count)]
+        expected = sorted({int.from_bytes(name.encode()[:8], "little") for name in ids})
+        assert keys_of(ids).tolist() == keys_of(pa.array(["skipped", *ids])[1:]).tolist() == expected
 
 
 def test_unreadable_lines_are_counted_and_too_many_fail(tmp_path):
