@@ -41,8 +41,10 @@ def serving(script):
 
     with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield SimpleNamespace(url=f"http://127.0.0.1:{server.server_port}", seen=seen)
-        server.shutdown()
+        try:
+            yield SimpleNamespace(url=f"http://127.0.0.1:{server.server_port}", seen=seen)
+        finally:
+            server.shutdown()  # otherwise its thread spins on the closed socket, and slows every later test
 
 
 def free_port():
