@@ -129,6 +129,15 @@ def test_a_nested_id_is_only_a_hint(tmp_path):
     assert scan(path, wanted("id", "p2"))[0][0].is_crosspost
 
 
+@pytest.mark.parametrize("body", ["link_id", 'see "link_id'])
+def test_a_text_that_ends_like_the_fields_name_selects_nothing(tmp_path, body):
+    # The name of the next field is a valid id too.
+    record = {"body": body, "edited": False} | comment("c1", body=body)
+    path = write_dump(tmp_path / "RC_2020-09.jsonl", [record])
+    assert scan(path, wanted("link_id", "edited", ","))[0] == []
+    assert len(scan(path, wanted("link_id", "p1"))[0]) == 1
+
+
 def test_the_byte_search_agrees_with_parsing_every_line(tmp_path):
     rng = random.Random(3)
     posts = [base36(rng.randrange(36 ** rng.randint(1, 8))) for _ in range(400)]

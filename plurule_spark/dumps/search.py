@@ -68,8 +68,9 @@ class IdSearch:
 
     def find(self, buffer: bytearray, text: Str) -> tuple[list[int], int]:
         """An offset inside each line that may be wanted, and how often the field was seen at all."""
-        starts = ends_of(self.needle, text) + 1  # a colon or a space follows every name
-        octets = np.frombuffer(buffer, np.uint8)
+        ends, octets = ends_of(self.needle, text), np.frombuffer(buffer, np.uint8)
+        # A colon or a space follows a name. What follows a text that ends like the name is no id.
+        starts = ends[BEFORE_VALUE.take(octets.take(ends)) == 1] + 1
         for _ in range(8):
             steps = BEFORE_VALUE.take(octets.take(starts))
             if not steps.any():
