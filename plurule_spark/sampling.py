@@ -19,7 +19,7 @@ from plurule_spark import files
 from plurule_spark.config import Scan, Settings
 from plurule_spark.dumps.find import ENDING, Dump, find_dumps, of_subreddits
 from plurule_spark.dumps.read import Selection, WantedIds, read
-from plurule_spark.dumps.search import SCRAMBLE, IdSearch, Keys, keys_of
+from plurule_spark.dumps.search import SCRAMBLE, IdSearch, Keys, key_of, keys_of
 from plurule_spark.errors import UserError
 from plurule_spark.progress import bar, say
 from plurule_spark.session import local_cores
@@ -41,7 +41,7 @@ class ShareOfDiscussions(IdSearch):
         return mixed >> np.uint64(32) < self.share * 2**32
 
     def __contains__(self, name: str) -> bool:
-        return bool(self.holds(np.array([name.encode()], "S8").view("<u8"))[0])
+        return bool(self.holds(np.array([key_of(name)]))[0])
 
 
 class AnyCase(IdSearch):

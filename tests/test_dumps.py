@@ -10,7 +10,7 @@ from plurule_spark import config
 from plurule_spark.dumps.find import find_dumps
 from plurule_spark.dumps.read import ModeratorReplies, WantedIds, read
 from plurule_spark.dumps.records import base36
-from plurule_spark.dumps.search import IdSearch, keys_of
+from plurule_spark.dumps.search import IdSearch, key_of, keys_of
 from plurule_spark.errors import UserError
 from tests.helpers import PACKERS, comment, json_lines, read_zst, reply, shared, wide_window, write_dump
 
@@ -156,6 +156,7 @@ def test_a_key_is_the_first_eight_bytes_of_an_id():
     for count in (0, 1, 2, 500):
         ids = ["".join(rng.choices("ab9é€", k=rng.randint(0, 12))) for _ in range(count)]
         expected = sorted({int.from_bytes(name.encode()[:8], "little") for name in ids})
+        assert sorted(set(map(key_of, ids))) == expected
         assert keys_of(ids).tolist() == keys_of(pa.array(["skipped", *ids])[1:]).tolist() == expected
 
 

@@ -24,8 +24,13 @@ def ends_of(needle: bytes, text: Str) -> NDArray[np.int64]:
     return (gaps[:-1] + len(needle)).cumsum()
 
 
+def key_of(name: str) -> np.uint64:
+    """An id as a number: its first eight bytes."""
+    return np.uint64(int.from_bytes(name.encode()[:8], "little"))
+
+
 def keys_of(ids: Iterable[str] | pa.Array) -> Keys:
-    """Ids as sorted, distinct numbers: the first eight bytes of each."""
+    """The sorted, distinct keys of many ids, without a Python loop."""
     padded = pc.ascii_rpad(pa.array(ids, pa.string()), 8, "\0").cast(pa.binary())
     heads = pc.binary_slice(padded, 0, 8).cast(pa.binary(8))
     return distinct(np.frombuffer(heads.buffers()[1], "<u8", len(heads)))
@@ -62,7 +67,7 @@ class IdSearch:
         return found
 
     def __contains__(self, name: str) -> bool:
-        key = np.uint64(int.from_bytes(name.encode()[:8], "little"))
+        key = key_of(name)
         place = self.keys.searchsorted(key)
         return bool(place < len(self.keys) and self.keys[place] == key)
 
