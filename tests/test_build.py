@@ -5,6 +5,7 @@ import os
 import random
 import time
 from collections import defaultdict
+from contextlib import suppress
 
 import numpy as np
 import psutil
@@ -64,7 +65,10 @@ def test_a_second_demo_build_and_the_readers_start_no_jvm(finished_demo):
 
 
 def test_local_spark_listens_on_loopback_only(spark):
-    sockets = [own for child in psutil.Process().children(recursive=True) for own in child.net_connections()]
+    sockets = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):  # idle Python workers end at any moment
+            sockets += child.net_connections() if child.status() != psutil.STATUS_ZOMBIE else []
     addresses = {own.laddr.ip.removeprefix("::ffff:") for own in sockets if own.status == psutil.CONN_LISTEN}
     assert addresses and addresses <= {"127.0.0.1", "::1"}
 

@@ -27,7 +27,8 @@ def test_a_cluster_that_loses_an_executor_builds_and_scores_as_local_mode_does(f
                 lambda: build.poll() is not None or len(list(workspace.glob("_plurule/scratch/*"))) >= pinned + 3
             )
             assert build.poll() is None, cluster.output()
-            (executor,) = psutil.Process(cluster.workers[0].pid).children()
+            # By name, as spark-class often leaves a dead shell among the worker's children.
+            (executor,) = (own for own in psutil.Process(cluster.workers[0].pid).children() if own.name() == "java")
             executor.kill()
             assert build.wait(600) == 0, cluster.output()
         arguments = ["--workspace", workspace, *demo_settings(sample), "--model", "smolvlm", "--context", "comment"]
