@@ -20,6 +20,7 @@ from plurule_spark.journal import read_journal
 from plurule_spark.models.cache import journal_folder
 from plurule_spark.models.request import Response
 from plurule_spark.workspace import Workspace
+from tests.clusters import wait_until
 from tests.helpers import PLURULE
 from tests.servers import api_error, chat_reply, free_port, serving
 
@@ -108,13 +109,8 @@ def test_a_stopped_run_keeps_its_finished_responses(demo_copy, stop):
         assert stalled.wait(60)
         with pytest.raises(UserError, match="Another command"):
             PluRule(demo_copy).evaluate("baseline")
-        deadline = time.monotonic() + 30
-        while (
-            stop == signal.SIGKILL
-            and not read_journal(journal_folder(workspace), Response)
-            and time.monotonic() < deadline
-        ):
-            time.sleep(0.2)
+        if stop == signal.SIGKILL:  # all three, as a flush may fall between them
+            wait_until(lambda: len(read_journal(journal_folder(workspace), Response)) == 3, seconds=30)
         process.send_signal(stop)
         assert b"Traceback" not in process.communicate(timeout=30)[1] and process.returncode != 0
         release.set()
