@@ -3,6 +3,8 @@
 import difflib
 import json
 import os
+import re
+from typing import Any
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -14,6 +16,31 @@ from plurule_spark.workspace import digest
 
 BACKENDS = ("vllm", "transformers", "openai")
 OPENAI_HOST = "api.openai.com"
+# vLLM's arguments for speed, memory, loading and logs. Any other is taken to shape the answers.
+OPERATIONAL_ARGUMENT = re.compile(
+    r"gpu_memory_utilization|kv_cache_memory_bytes|num_gpu_blocks_override|block_size|swap_space|.*offload.*|"
+    r"max_num_seqs|max_num_batched_tokens|enable_prefix_caching|enable_chunked_prefill|async_scheduling|"
+    r"scheduling_policy|enforce_eager|compilation_config|.*cudagraph.*|mm_processor_cache_.*|skip_mm_profiling|"
+    r"(?:tensor|pipeline|data)_parallel_size|distributed_executor_backend|disable_custom_all_reduce|"
+    r"download_dir|max_parallel_loading_workers|safetensors_load_strategy|use_tqdm_on_load|"
+    r"(?:.*_)?log(?:ging)?(?:_.*)?|otlp_traces_endpoint|collect_detailed_traces"
+)
+SECRET_ARGUMENT = re.compile(
+    r"(?:.*_)?(?:key|key_id|secret|password|credentials)|(?:(?:.*_)?(?:hf|hub|api|auth|access|session)_)?token", re.I
+)
+
+
+def without_secrets(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: without_secrets(value) if isinstance(value, dict) else value
+        for name, value in arguments.items()
+        if not SECRET_ARGUMENT.fullmatch(str(name))
+    }
+
+
+def answer_arguments(vllm: dict[str, Any]) -> dict[str, Any]:
+    """Those of `engine.vllm` that can change an answer. None of them is a secret."""
+    return {name: value for name, value in without_secrets(vllm).items() if not OPERATIONAL_ARGUMENT.fullmatch(name)}
 
 
 class Model(Struct):
@@ -46,7 +73,7 @@ class Model(Struct):
                 engine.dtype,
                 engine.max_context,
                 engine.split_images,
-                self.backend == "vllm" and engine.vllm,
+                self.backend == "vllm" and answer_arguments(engine.vllm),
             ]
         else:
             how = [self.endpoint, self.api, self.entry.reasoning_effort, self.openai.image_detail, self.can_continue]
