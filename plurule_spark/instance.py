@@ -83,7 +83,10 @@ class Instance(Struct, kw_only=True):
             [comments[name] for name in self.thread_ids(side) if name in comments] for side in SIDES
         )
         records = [self.submission, *map(comments.get, self.violating_thread_ids + self.compliant_thread_ids)]
-        self.has_text = all(record and not record.is_gone for record in records)
+        # A removed comment may stand only at the end of the violating thread.
+        others = map(comments.get, self.violating_thread_ids[:-1] + self.compliant_thread_ids)
+        is_clean = not any(comment.takedown for comment in others if comment)
+        self.has_text = is_clean and all(record and not record.is_gone for record in records)
         rule, target = self.rules[self.rule_index - 1], comments.get(self.violating_thread_ids[-1])
         self.violation_utc = target.created_utc if target else None
         self.post_only_rule = rule.kind == "link"

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 # Databricks turns deletion vectors on, and readers without a JVM refuse them.
 TABLE_PROPERTIES = {"delta.enableDeletionVectors": "false", "delta.dataSkippingNumIndexedCols": "0"}
+# Format 1 wrote these without that column.
+TABLES_WITH_TAKEDOWN = ("mod_replies", "comments", "submissions", "threads")
 
 
 def spark_schema(row_type: type) -> "StructType":
@@ -120,7 +122,12 @@ class Job:
         return session.spark_address(f"{self.workspace.uri}/{table}")
 
     def table(self, name: str) -> "DataFrame":
-        return self.spark.read.format("delta").load(self.address(name))
+        from pyspark.sql import functions as F
+
+        frame = self.spark.read.format("delta").load(self.address(name))
+        if name in TABLES_WITH_TAKEDOWN and "takedown" not in frame.columns:
+            frame = frame.withColumn("takedown", F.lit(None).cast("string"))
+        return frame
 
     def frame(self, rows: Iterable[msgspec.Struct], row_type: type) -> "DataFrame":
         return self.spark.createDataFrame(to_table(rows, row_type), spark_schema(row_type))
@@ -134,8 +141,7 @@ class Job:
         writer = frame.write.format("delta").mode("append" if append else "overwrite").options(**TABLE_PROPERTIES)
         if replace_where:
             writer = writer.option("replaceWhere", replace_where)
-        elif not append:
-            writer = writer.option("overwriteSchema", "true")
+        writer = writer.option("mergeSchema" if append or replace_where else "overwriteSchema", "true")
         writer.save(self.address(table))
 
     def begin(self, table: str) -> None:

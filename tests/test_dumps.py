@@ -53,6 +53,24 @@ def test_plain_text_cut_inside_its_last_line_is_refused(tmp_path):
         scan(write_dump(tmp_path / "RC_2020-09.jsonl", json_lines(chatter(500))[:-20]))
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_an_unfinished_download_is_refused(tmp_path, seed):
+    rng, data = random.Random(seed), bytearray(json_lines(chatter(9000)))
+    start = data.index(b"\n", rng.randrange(len(data) // 2)) + rng.choice([1, 40]) if seed else 0
+    end = len(data) if seed % 2 == 0 else start + 4096 * rng.randint(1, 100)
+    data[start:end] = bytes(end - start)
+    for suffix in (".jsonl", ".zst") if end == len(data) else (".jsonl",):
+        with pytest.raises(UserError, match="cut off or damaged"):
+            scan(write_dump(tmp_path / f"RC_2020-09{suffix}", bytes(data)), REPLIES, "scan.max_line_mb=1")
+
+
+def test_a_post_that_was_taken_down_keeps_no_text(tmp_path):
+    post = {"id": "p1", "title": "secret", "selftext": "secret", "author": "secret", "created_utc": 1}
+    post |= {"url": "https://secret.example/a.png", "_meta": {"was_deleted_later": True, "removal_type": "removed"}}
+    (row,), _ = scan(write_dump(tmp_path / "RS_2024-01.jsonl", [post]), wanted("id", "p1"))
+    assert row.is_gone and "secret" not in repr(row)
+
+
 @pytest.mark.parametrize(("suffix", "pack"), [(".zst", wide_window), (".bz2", bz2.compress)])
 def test_every_stream_of_a_file_is_read_and_checked(tmp_path, suffix, pack):
     first, second = (pack(json_lines([reply(name, "c1")])) for name in ("m1", "m2"))
@@ -73,6 +91,18 @@ def test_every_stream_of_a_file_is_read_and_checked(tmp_path, suffix, pack):
         ({"edited": 1600000002.5}, {"is_edited": True}),
         ({"edited": 0}, {"is_edited": False}),
         ({"_meta": {"is_edited": True}}, {"is_edited": True}),
+        ({"_meta": {"was_initially_deleted": True}}, {"takedown": None, "is_gone": False}),
+        (
+            {"_meta": {"was_deleted_later": True, "removal_type": "removed"}},
+            {"takedown": "removed", "is_gone": False, "body": "text of c1"},
+        ),
+        *(
+            (
+                {"_meta": {"was_deleted_later": True, "removal_type": kind}, "author_flair_text": "Fern"},
+                {"takedown": "withdrawn", "is_gone": True, "body": "[deleted]", "author": "[deleted]", "flair": None},
+            )
+            for kind in ("deleted", "removed by reddit", None)
+        ),
         ({"parent_id": None}, {"parent_id": None}),
         ({"parent_id": int("c0ffee", 36)}, {"parent_id": "c0ffee"}),
         ({"parent_id": str(int("c0ffee", 36))}, {"parent_id": "c0ffee"}),

@@ -27,6 +27,7 @@ def plain_pairs(comments, replies):
             if (row["depth"] == n or (row["depth"] == n - 1 and n >= 2))
             and row["id"] not in {*violating[-2:], *taken}
             and not row["has_moderator_reply"]
+            and not row["takedown"]
         )
         taken |= {best[-1] for best in ranked[:1]}
         found.append((violating, path(ranked[0][-1]), -ranked[0][0]) if ranked else (violating, None, None))
@@ -41,7 +42,7 @@ def test_pairing_agrees_with_the_plain_rule(seed):
         comments.append(
             {"id": f"c{number}", "parent_id": parent and parent["id"], "depth": parent["depth"] + 1 if parent else 0}
             | {"score": rng.choice([None, -1, 0, 1]) if comments else 0, "has_moderator_reply": rng.random() < 0.3}
-            | {"drop_reason": None}
+            | {"drop_reason": None, "takedown": "removed" if rng.random() < 0.13 else None}
         )
     comments[0]["has_moderator_reply"] = True
     answered = [row["id"] for row in comments if row["has_moderator_reply"]]
@@ -58,9 +59,9 @@ def test_trees_with_a_long_chain_an_orphan_and_a_cycle(job):
     parents = {f"c{depth}": f"c{depth - 1}" if depth else None for depth in range(300)}
     parents |= {"orphan": "lost", "below": "orphan", "x": "y", "y": "x", "z": "y", "self": "self"}
     comments = job.spark.createDataFrame(
-        [(name, "p1", parent, 1, False, False, None) for name, parent in parents.items()],
+        [(name, "p1", parent, 1, False, False, None, None) for name, parent in parents.items()],
         "id string, submission_id string, parent_id string, score long, is_gone boolean, has_media boolean, "
-        "distinguished string",
+        "distinguished string, takedown string",
     )
     matches = job.spark.createDataFrame([("p1", None)], "submission_id string, drop_reason string")
     job.settings.threads.max_depth = 298

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, BinaryIO
 
 import zstandard
+from stringzilla import Str
 
 from plurule_spark import files
 from plurule_spark.errors import UserError
@@ -19,6 +20,9 @@ SLACK_BYTES = 16  # the byte filter reads whole words, which can reach past the 
 # zstandard accepts a cut-off file in silence, and bz2 and lzma a damaged later stream. So one
 # more stream of our own follows the file's, and only a decoder that ended cleanly gives it back.
 END_MARK = b"\x01end of dump" * 32
+
+# Real dumps have a few NUL bytes before some lines. A download that is unfinished leaves whole disk blocks of them.
+UNWRITTEN_BLOCK = bytes(4096)
 
 
 @cache
@@ -91,10 +95,15 @@ def blocks(
 
 def whole_lines(reader: Any, uri: str, max_line_bytes: int) -> Iterator[tuple[bytearray, int, bool]]:
     buffer, filled = bytearray(BLOCK_BYTES + SLACK_BYTES), 0
+    is_plain = isinstance(reader, MarkedSource)  # no decoder vouches for its bytes
     while count := reader.readinto(memoryview(buffer)[filled:-SLACK_BYTES]):
         length = buffer.rfind(b"\n", filled, filled + count) + 1
         filled += count
+        if is_plain and Str(memoryview(buffer)[:filled]).find(UNWRITTEN_BLOCK) >= 0:
+            raise damaged(uri)
         if (buffer.find(b"\n", 0, length) if length else filled - len(END_MARK)) > max_line_bytes:
+            if buffer.endswith(UNWRITTEN_BLOCK, 0, filled):
+                raise damaged(uri)
             raise UserError(
                 f"{uri} has a line of over {max_line_bytes >> 20} MB. "
                 "It must hold one JSON record per line; scan.max_line_mb raises the limit."
@@ -105,7 +114,7 @@ def whole_lines(reader: Any, uri: str, max_line_bytes: int) -> Iterator[tuple[by
             filled -= length
         elif filled + SLACK_BYTES == len(buffer):
             buffer = buffer + bytes(len(buffer))
-    if not buffer.endswith(END_MARK, 0, filled):
+    if not buffer.endswith(END_MARK, 0, filled) or buffer.endswith(b"\0\0" + END_MARK, 0, filled):
         raise damaged(uri)
     if length := filled - len(END_MARK):
         buffer[length] = ord("\n")

@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -15,9 +15,14 @@ DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 # What a line that is not a record raises. msgspec's own errors are ValueErrors too.
 UNREADABLE = (ValueError, OverflowError, RecursionError, msgspec.MsgspecError)
+DELETED = "[deleted]"
+# Dumps from this time on (2023-11-01 UTC) keep the text of what was taken down, and mark it in `_meta`.
+TAKEDOWNS_MARKED_FROM = 1_698_796_800
+# A moderator removed it, and its text may be used; or its author or Reddit withdrew it, and its text is not kept.
+Takedown = Literal["removed", "withdrawn"]
 
 
-class Comment(Struct, gc=False):
+class Comment(Struct, gc=False, omit_defaults=True):
     id: str
     submission_id: str
     parent_id: str | None  # null for a top-level comment
@@ -31,9 +36,10 @@ class Comment(Struct, gc=False):
     is_edited: bool
     has_media: bool
     is_gone: bool
+    takedown: Takedown | None = None
 
 
-class Submission(Struct):
+class Submission(Struct, omit_defaults=True):
     id: str
     subreddit: str | None
     author: str
@@ -48,10 +54,20 @@ class Submission(Struct):
     is_video: bool
     is_gone: bool
     image_urls: list[str]
+    takedown: Takedown | None = None  # a post that a moderator removed counts as withdrawn
 
 
 class Retrieval(Struct, gc=False):
+    """A record's `_meta`: what had become of it when it was fetched again, 36 hours later."""
+
     is_edited: bool | None = None
+    was_deleted_later: bool | None = None
+    removal_type: str | None = None
+
+    def takedown(self) -> Takedown | None:
+        if not self.was_deleted_later:
+            return None
+        return "removed" if self.removal_type == "removed" else "withdrawn"
 
 
 class CommentLine(Struct, gc=False):
@@ -83,8 +99,11 @@ class CommentLine(Struct, gc=False):
         return None if name == self.link_id.removeprefix("t3_") else name
 
     def record(self) -> Comment:
-        author = self.author or "[deleted]"
-        body = "[deleted]" if self.body is None else self.body
+        author, flair = self.author or DELETED, self.author_flair_text
+        body = DELETED if self.body is None else self.body
+        takedown = self.meta.takedown() if self.meta else None
+        if takedown == "withdrawn":
+            author, body, flair = DELETED, DELETED, None
         return Comment(
             self.id,
             self.link_id.removeprefix("t3_"),
@@ -94,11 +113,12 @@ class CommentLine(Struct, gc=False):
             body,
             whole(self.created_utc),
             None if self.score is None else whole(self.score),
-            self.author_flair_text,
+            flair,
             self.distinguished,
             self.edited not in (False, None, "", "false", "False", "0") or bool(self.meta and self.meta.is_edited),
             bool(self.media or self.media_metadata),
             is_gone(body) or is_gone(author),
+            takedown,
         )
 
 
@@ -122,9 +142,13 @@ class SubmissionLine(Struct):
     media_metadata: Any = None
     gallery_data: Any = None
     preview: Any = None
+    meta: Retrieval | None = msgspec.field(default=None, name="_meta")
 
     def record(self) -> Submission:
-        author = self.author or "[deleted]"
+        if self.meta and self.meta.was_deleted_later:
+            blank = SubmissionLine(self.id, DELETED, self.created_utc, self.subreddit)
+            return msgspec.structs.replace(blank.record(), takedown="withdrawn")
+        author = self.author or DELETED
         media = self.media or self.secure_media
         return Submission(
             id=self.id,

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from plurule_spark.dumps.find import Dump, Kind, find_dumps
+from plurule_spark.dumps.records import TAKEDOWNS_MARKED_FROM, Comment, Submission
 from plurule_spark.dumps.search import keys_of
 from plurule_spark.dumps.whereabouts import AFTER, Whereabouts
 from plurule_spark.errors import UserError
@@ -34,7 +35,14 @@ def wanted_ids(instances: Sequence[Instance], kind: Kind) -> dict[str, str]:
 
 
 def lacking(wanted: Mapping[str, str], records: Mapping[str, Any]) -> dict[str, str]:
-    return {name: where for name, where in wanted.items() if name not in records or records[name].is_gone}
+    return {name: where for name, where in wanted.items() if name not in records or could_change(records[name])}
+
+
+def could_change(record: Comment | Submission) -> bool:
+    """Whether another copy could have the text that this one lacks, or show that it was taken down."""
+    if record.takedown == "withdrawn":
+        return False
+    return record.is_gone or record.created_utc >= TAKEDOWNS_MARKED_FROM
 
 
 def plan_lines(kind: Kind, wanted: Mapping[str, str], whereabouts: Whereabouts) -> list[str]:

@@ -3,9 +3,11 @@
 import os
 import re
 import time
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
+
+import msgspec
 
 from plurule_spark import files
 from plurule_spark.dumps.records import Comment, Submission
@@ -76,7 +78,13 @@ def known_records(instances: Iterable[Instance]) -> tuple[dict[str, Comment], di
 
 
 def best_by_id(records: Iterable[Record]) -> dict[str, Record]:
-    return {record.id: record for record in sorted(records, key=lambda record: not record.is_gone)}
+    """One copy of each record: the last that has its text. A takedown that any copy shows holds."""
+    best: dict[str, Record] = {}
+    for record in records:
+        other = best.get(record.id, record)
+        winner = max(record, other, key=lambda copy: (copy.takedown == "withdrawn", not copy.is_gone))
+        best[record.id] = msgspec.structs.replace(winner, takedown=winner.takedown or record.takedown or other.takedown)
+    return best
 
 
 def save_release(job: Job, instances: Sequence[Instance], started: float, notes: dict[str, object]) -> None:
@@ -110,10 +118,9 @@ def import_release(job: Job, places: Sequence[str]) -> None:
         for file, loaded in by_split.values():
             attach_media(job, loaded, file)
         pictures = {instance.submission_id: instance.images for instance in earlier}
-        old_comments, old_posts = known_records(earlier)
-        for instance in new if earlier else []:
-            comments, posts = known_records([instance])
-            instance.fill(ChainMap(comments, old_comments), ChainMap(posts, old_posts))
+        comments, posts = known_records(earlier + new)
+        for instance in instances:
+            instance.fill(comments, posts)
             instance.images = max(instance.images, pictures.get(instance.submission_id, []), key=len)
         workspace.manifest.stages.pop("clusters", None)  # the files bring their own
         sources = workspace.manifest.stages["instances"].notes["release"] if earlier else {}

@@ -52,7 +52,9 @@ def candidates(
 ) -> DataFrame:
     before = job.settings.candidates.before
     replies = mod_replies.join(subreddits.select("subreddit", F.col("drop_reason").alias("unusable")), "subreddit")
-    sample = threshold_sample(replies.where("unusable IS NULL"), job.settings.match.sample_size, job.settings.seed)
+    is_withdrawn = F.col("takedown").eqNullSafe("withdrawn")
+    usable = replies.where("unusable IS NULL").where(~is_withdrawn)
+    sample = threshold_sample(usable, job.settings.match.sample_size, job.settings.seed)
     targets = comments.select(
         "submission_id",
         F.col("id").alias("parent_id"),
@@ -63,6 +65,7 @@ def candidates(
         F.struct("id", "is_gone", "over_18", "is_crosspost", "is_video", "distinguished").alias("post"),
     )
     checks = {
+        "reply_withdrawn": is_withdrawn,
         "after_cut_off": F.col("created_utc") >= calendar.timegm(before.timetuple()) if before else F.lit(False),
         **comment_checks(F.col("target"), "comment"),
         "comment_edited": F.col("target.is_edited"),

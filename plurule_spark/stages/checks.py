@@ -17,3 +17,8 @@ def comment_checks(comment: Column, role: str) -> dict[str, Column]:
         f"{role}_has_media": comment.has_media,
         f"{role}_by_moderator": comment.distinguished == "moderator",
     }
+
+
+def ancestor_checks(comment: Column) -> dict[str, Column]:
+    """Why no thread through this comment is clean. A removed comment may only end a violating thread."""
+    return comment_checks(comment, "ancestor") | {"ancestor_removed": comment.takedown == "removed"}

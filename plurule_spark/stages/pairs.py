@@ -28,7 +28,7 @@ class Discussion:
         self.number = {name: number for number, name in enumerate(self.ids)}
         self.parent = [self.number.get(name, -1) for name in comments["parent_id"].to_pylist()]
         self.depth = comments["depth"].to_numpy()
-        self.is_free = ~comments["has_moderator_reply"].to_numpy()
+        self.is_free = ~comments["has_moderator_reply"].to_numpy() & comments["takedown"].is_null().to_numpy()
         # Each comment gets a span that encloses the spans of all comments below it. What two threads
         # share then takes two binary searches, however deep they are. The last slot is the submission.
         size = [1] * (len(self.ids) + 1)

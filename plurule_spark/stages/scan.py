@@ -112,8 +112,10 @@ def best_copies(records: DataFrame) -> DataFrame:
     """One row per id. The choice depends on content alone, so not on file or partition order."""
     # A moderator's mark or an edit that any copy shows must not be lost to a copy taken earlier.
     marks = [F.col("distinguished").isNull(), *([~F.col("is_edited")] if "is_edited" in records.columns else [])]
-    order = Window.partitionBy("id").orderBy("is_gone", *marks, *records.columns)
-    return records.withColumn("rank", F.row_number().over(order)).where("rank = 1").drop("rank")
+    copies = Window.partitionBy("id")
+    order = copies.orderBy(~F.col("takedown").eqNullSafe("withdrawn"), "is_gone", *marks, *records.columns)
+    ranked = records.withColumn("rank", F.row_number().over(order))
+    return ranked.withColumn("takedown", F.max("takedown").over(copies)).where("rank = 1").drop("rank")
 
 
 def keys_in(workspace: Workspace, table: str, column: str) -> Keys:

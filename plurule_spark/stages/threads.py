@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 from plurule_spark.job import Job
 from plurule_spark.progress import bar
-from plurule_spark.stages.checks import comment_checks, first_failure
+from plurule_spark.stages.checks import ancestor_checks, comment_checks, first_failure
 
 IS_CLIMBING = "ancestor IS NOT NULL"
 
@@ -40,7 +40,7 @@ def climb(job: Job, vertices: DataFrame, climbing: int) -> DataFrame:
 
 
 def threads(job: Job, comments: DataFrame, matches: DataFrame) -> DataFrame:
-    flags = ["id", "is_gone", "has_media", "distinguished"]
+    flags = ["id", "is_gone", "has_media", "distinguished", "takedown"]
     discussions = matches.where("drop_reason IS NULL").select("submission_id")
     own = job.pin(
         comments.join(discussions, "submission_id", "left_semi").select("submission_id", "parent_id", "score", *flags)
@@ -48,7 +48,7 @@ def threads(job: Job, comments: DataFrame, matches: DataFrame) -> DataFrame:
     parents = own.select("submission_id", F.col("id").alias("parent_id"), F.struct(*flags).alias("parent"))
     own_flaw = first_failure(comment_checks(F.struct(*flags), "comment"))
     is_reply = F.col("parent_id").isNotNull()
-    parent_flaw = F.when(is_reply, first_failure(comment_checks(F.col("parent"), "ancestor")))
+    parent_flaw = F.when(is_reply, first_failure(ancestor_checks(F.col("parent"))))
     vertices = (
         own.where(own_flaw.isNull())
         .join(parents, ["submission_id", "parent_id"], "left")
@@ -72,6 +72,7 @@ def threads(job: Job, comments: DataFrame, matches: DataFrame) -> DataFrame:
             "parent_id",
             F.when(reason.isNull(), F.col("depth")).alias("depth"),
             "score",
+            "takedown",
             F.col("answered").isNotNull().alias("has_moderator_reply"),
             reason.alias("drop_reason"),
         )
