@@ -14,8 +14,13 @@ from tests.servers import serving
 TOKEN = {"access_token": "token", "expires_in": 3600, "scope": "*", "token_type": "bearer"}
 
 
-def fetch(monkeypatch, server, names, folder):
-    for name, value in {"API_URL": server.url, "CLIENT_ID": "id", "CLIENT_SECRET": "secret"}.items():
+def fetch(monkeypatch, server, names, folder, account="some_one"):
+    for name, value in {
+        "API_URL": server.url,
+        "CLIENT_ID": "id",
+        "CLIENT_SECRET": "secret",
+        "USERNAME": account,
+    }.items():
         monkeypatch.setenv(f"REDDIT_{name}", value)
     monkeypatch.setattr(api, "SECONDS_PER_REQUEST", 0)
     api.fetch_rules(names, str(folder))
@@ -48,3 +53,18 @@ def test_bad_credentials_stop_at_once(monkeypatch, tmp_path):
     with serving(lambda _: (401, {"error": 401})) as server, pytest.raises(UserError, match="REDDIT_CLIENT_ID"):
         fetch(monkeypatch, server, ["golang", "rust"], tmp_path)
     assert (len(server.seen), list(tmp_path.iterdir())) == (1, [])
+
+
+@pytest.mark.parametrize("account", ["some-one_2", "u/some-one_2", " /u/some-one_2\n"])
+def test_every_request_names_the_account_as_reddit_asks(monkeypatch, tmp_path, account):
+    with serving(lambda request: TOKEN if "access_token" in request.path else {"data": {}}) as server:
+        fetch(monkeypatch, server, ["golang"], tmp_path, account)
+    agent = f"python:plurule-spark:{api.__version__} (by /u/some-one_2)"
+    assert [request.headers["user-agent"][: len(agent)] for request in server.seen] == [agent] * 3
+
+
+@pytest.mark.parametrize("account", ["", "some one", "me@example.org", "name\r\nHost: x"])
+def test_nothing_is_sent_without_an_account(monkeypatch, tmp_path, account):
+    with serving(lambda _: TOKEN) as server, pytest.raises(UserError, match="REDDIT_USERNAME"):
+        fetch(monkeypatch, server, ["golang"], tmp_path, account)
+    assert not server.seen

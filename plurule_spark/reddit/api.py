@@ -28,12 +28,15 @@ class Api:
         client_id, secret = (os.environ.get(f"REDDIT_CLIENT_{name}", "").strip() for name in ("ID", "SECRET"))
         if not client_id or not secret:
             raise UserError("Set REDDIT_CLIENT_ID and REDDIT_CLIENT_SECRET to the credentials of a Reddit app.")
+        account = re.fullmatch(r"(?:/?u/)?([\w-]{3,20})", os.environ.get("REDDIT_USERNAME", "").strip(), re.ASCII)
+        if not account:
+            raise UserError("Set REDDIT_USERNAME to the name of your Reddit account. Reddit wants it in each request.")
         self.errors, url = prawcore.exceptions, os.environ.get("REDDIT_API_URL")
         addresses: dict[str, Any] = {"oauth_url": url, "reddit_url": url} if url else {}
         self.reddit = praw.Reddit(
             client_id=client_id,
             client_secret=secret,
-            user_agent=f"python:plurule-spark:{__version__}",
+            user_agent=f"python:plurule-spark:{__version__} (by /u/{account[1]})",
             check_for_updates=False,
             **addresses,
         )
