@@ -2,6 +2,11 @@
 
 import re
 
+EXECUTORS_DYING = (
+    "Executors keep dying before their first task, as they do on a full disk. Free some space under the "
+    "workers' work and temporary folders, then repeat the command: finished work is kept."
+)
+
 
 class UserError(Exception):
     """The message names the file or setting, and the cure."""
@@ -20,8 +25,10 @@ def plain_cause(error: BaseException) -> str | None:
     if isinstance(error, UserError):
         return str(error)
     text = str(error)
-    if found := re.search(r"plurule_spark\.errors\.UserError: (.+)", text):
+    if found := re.search(r"plurule_spark\.errors\.(?:User|Unanswered)Error: (.+)", text):
         return found[1]
+    if found := re.search(re.escape(EXECUTORS_DYING) + ".*", text):
+        return found[0]
     if "No space left on device" in text or "Disk quota exceeded" in text:
         return (
             "The disk is full. Free some space under the workspace and Spark's temporary folder, "

@@ -15,6 +15,7 @@ import psutil
 
 from plurule_spark.config import Spark
 from plurule_spark.errors import UserError
+from plurule_spark.executors import gpu_discovery, watch_executors
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -126,7 +127,10 @@ def start(settings: Spark, log: str, uses_s3: bool = False, record_to: Path | No
         if settings.partitions:
             options["spark.sql.shuffle.partitions"] = str(settings.partitions)
         unset = {key: value for key, value in options.items() if not given.contains(key)}
-        return SparkSession.builder.config(map=dict(unset)).getOrCreate()
+        spark = SparkSession.builder.config(map={**unset, **gpu_discovery(dict(given.getAll()))}).getOrCreate()
+        if str(spark.sparkContext.master).startswith("spark://"):
+            watch_executors(spark.sparkContext._jsc.sc())
+        return spark
     check_java()
     os.environ["PYSPARK_PYTHON"] = sys.executable
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
