@@ -34,7 +34,7 @@ resources:
       job_clusters:
         - job_cluster_key: dedicated
           new_cluster:
-            spark_version: 17.3.x-gpu-ml-scala2.13
+            spark_version: 18.x-gpu-ml-scala2.13  # 18 LTS, which has Spark 4.1
             node_type_id: ${var.node_type}
             num_workers: ${var.workers}
             data_security_mode: SINGLE_USER
@@ -51,7 +51,7 @@ resources:
           min_retry_interval_millis: 150000
           libraries: &libraries
             - whl: dist/*.whl
-            - pypi: {package: vllm}
+            - pypi: {package: "vllm==0.32.0"}
             - maven: {coordinates: "io.graphframes:graphframes-spark4_2.13:0.12.3"}
         - task_key: evaluate
           depends_on: [{task_key: build}]

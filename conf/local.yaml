@@ -84,7 +84,7 @@ engine:                       # models that plurule hosts: vllm/... and transfor
   placement: auto             # executors where they have GPUs, otherwise driver
   tensor_parallel: 1          # GPUs for each vLLM engine
   dtype: auto                 # bfloat16 on a GPU; float32 for transformers on a CPU
-  max_context: null           # tokens; null: the model's own limit
+  max_context: null           # tokens; null: the model's own limit. Images are shrunk to fit it
   batch_tokens: null          # transformers only; null: 32,768 on a CPU and 131,072 on a GPU
   split_images: true          # false shows SmolVLM one tile per image, which is far faster
   vllm: {}                    # more arguments for vllm.LLM

@@ -20,6 +20,3 @@ cluster:
 
 eval:
   second_model: qwen3-vl-30b-instruct
-
-engine:
-  max_context: 65536

@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 
 from plurule_spark.errors import UserError
 from plurule_spark.job import Job
+from plurule_spark.models.weights import visible_gpus
 from plurule_spark.workers import forget_archives
 
 
@@ -18,12 +19,14 @@ def gpus_per_executor(job: Job) -> int:
     return 0 if job.is_local_mode else int(amount)
 
 
-def local_gpus(job: Job) -> int:
+def local_gpus(job: Job) -> list[str]:
+    """The addresses of those that torch can use, in local mode."""
     if not job.is_local_mode or not shutil.which("nvidia-smi"):
-        return 0
+        return []
     import torch
 
-    return int(torch.cuda.device_count())
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return visible_gpus()[:count] or [str(index) for index in range(count)]
 
 
 def model_slots(job: Job, gpus_per_task: int = 1) -> int:
@@ -35,7 +38,7 @@ def model_slots(job: Job, gpus_per_task: int = 1) -> int:
         executors = len(context._jsc.sc().statusTracker().getExecutorInfos()) - 1  # the driver is one
         return max(1, executors) * (per_executor // gpus_per_task)
     if gpus := local_gpus(job):
-        return max(1, min(job.slots, gpus // gpus_per_task))
+        return max(1, min(job.slots, len(gpus) // gpus_per_task))
     return job.slots
 
 
@@ -49,7 +52,9 @@ def map_on_gpus(
         task = TaskContext.get()
         assert task
         first = task.partitionId() * gpus_per_task
-        own = [str((first + number) % unscheduled) for number in range(min(unscheduled, gpus_per_task))]
+        own = [
+            unscheduled[(first + number) % len(unscheduled)] for number in range(min(len(unscheduled), gpus_per_task))
+        ]
         given = task.resources().get("gpu")
         yield from work(batches, list(given.addresses) if given else own)
         forget_archives()

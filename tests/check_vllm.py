@@ -1,10 +1,21 @@
 """vLLM for real, on the CPU. `make test-vllm` runs this file in an environment of its own."""
 
+import sys
+import time
+from contextlib import closing, suppress
+
+import psutil
 import pytest
 
+from plurule_spark import config
 from plurule_spark.api import PluRule
+from plurule_spark.errors import UnansweredError, UserError
 from plurule_spark.evaluate.results import Prediction
-from plurule_spark.models.request import Response
+from plurule_spark.models.catalog import resolve
+from plurule_spark.models.request import Request, Response
+from plurule_spark.models.vllm_backend import VllmBackend
+from tests.clusters import running, wait_until
+from tests.helpers import ROOT
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 ON_CPU = {"engine.dtype": "float32", "engine.vllm.enforce_eager": True, "engine.max_context": 2048}
@@ -34,3 +45,67 @@ def test_a_long_prompt_fails_alone_and_the_direct_protocol_gives_probabilities(d
     rows = [row for row, _ in answers(project, project.evaluate("vllm/HuggingFaceTB/SmolLM2-135M-Instruct")).values()]
     assert {row.outcome for row in rows} == {"answered", "too_long"}
     assert all(sum(row.probabilities) == pytest.approx(1) for row in rows if row.label)
+
+
+def small_backend(*settings):
+    settings = config.load(None, ["engine.dtype=float32", "engine.vllm.enforce_eager=true", *settings])
+    return VllmBackend(resolve("vllm/HuggingFaceTB/SmolLM2-135M-Instruct", settings), "")
+
+
+def test_a_request_that_fails_or_outgrows_the_memory_is_left_unanswered_and_the_rest_go_on():
+    texts = {"short": "Hello", "failing": "Goodbye", "large": "word " * 4000, "too long": "word " * 9000}
+    requests = {
+        key: Request((text,), max_tokens=2, cue="Answer:", labels=("(a)", "(b)")) for key, text in texts.items()
+    }
+    responses = []
+    with closing(small_backend(f"engine.vllm.kv_cache_memory_bytes={100 << 20}")) as backend:
+        step = backend.engine.step
+
+        def step_with_fault():
+            for output in step():
+                if output.request_id == "failing":
+                    output.outputs[0].finish_reason = "error"
+                yield output
+
+        backend.engine.step = step_with_fault
+        assert backend.capacity < 4000 < backend.max_context
+        with pytest.raises(UnansweredError, match="left 2 request"):
+            backend.respond(requests, responses.append)
+    assert {row.key: bool(row.label) for row in responses} == {"short": True, "too long": False}
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("engine.vllm.max_num_seq=4", "refused to start.*max_num_seq.*settings under `engine`"),
+        ("engine.vllm.kv_cache_memory_bytes=1000", "engine could not start.*lacks memory"),
+    ],
+)
+def test_a_failed_start_names_its_own_cure(setting, message):
+    with pytest.raises(UserError, match=message):
+        small_backend(setting)
+
+
+def wait_to_be_killed():
+    with closing(small_backend()):
+        print("started", flush=True)
+        time.sleep(600)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+
+def test_the_engine_ends_with_a_killed_run(tmp_path):
+    command = [sys.executable, "-c", "from tests.check_vllm import *; wait_to_be_killed()"]
+    with running(command, log := tmp_path / "log", cwd=ROOT) as run:
+        wait_until(lambda: run.poll() is not None or "started\n" in log.read_text())
+        children = psutil.Process(run.pid).children(recursive=True)
+        assert any("VLLM" in child.name() for child in children), log.read_text()
+        run.kill()
+        try:
+            wait_until(lambda: not any(map(is_alive, children)), 60)
+        finally:
+            for child in filter(is_alive, children):
+                child.kill()

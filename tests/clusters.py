@@ -21,6 +21,13 @@ from tests.helpers import ROOT
 from tests.servers import free_port
 
 SPARK_BIN = Path(pyspark.__file__).parent / "bin"
+# The workers' GPUs do not exist, and a task refuses one that it cannot use. Spark still schedules by them.
+DAEMON_WITHOUT_GPUS = """
+from pyspark import TaskContext, daemon
+
+TaskContext.resources = lambda self: {}
+daemon.manager()
+"""
 
 
 def demo_settings(sample):
@@ -75,8 +82,10 @@ def running(command, log, **options):
 def python_without_checkout(folder, has_libraries):
     """The editable install is a .pth file among the libraries, which it does not read."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    packages = next(folder.glob("lib/*/site-packages"))
+    (packages / "daemon_without_gpus.py").write_text(DAEMON_WITHOUT_GPUS)
     if has_libraries:
-        (next(folder.glob("lib/*/site-packages")) / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+        (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
     python = folder / "bin/python"
     # A module, because an editable install leaves a folder of the package's name that holds only conf/.
     probe = subprocess.run([python, "-I", "-c", "import plurule_spark.errors"], capture_output=True, text=True)
@@ -86,7 +95,7 @@ def python_without_checkout(folder, has_libraries):
 
 @contextmanager
 def standalone(folder, size=2, has_libraries=True):
-    """A master and its workers, each with one core and one declared GPU."""
+    """A master and its workers, each with one core and one declared GPU, of which Python tasks are not told."""
     subprocess.run(["make", "-s", "-C", ROOT, "wheel"], check=True)
     python, port = python_without_checkout(folder / "python", has_libraries), free_port()
     env = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHONPATH", "PYSPARK"))}
@@ -106,6 +115,7 @@ def standalone(folder, size=2, has_libraries=True):
         sized = {"executor.cores": 1, "executor.memory": "1g", "driver.memory": "2g", "sql.shuffle.partitions": 2}
         sized |= {"databricks.delta.snapshotPartitions": 1, "ui.enabled": "false", "driver.host": "127.0.0.1"}
         sized |= {
+            "python.daemon.module": "daemon_without_gpus",
             "eventLog.enabled": "true",
             "eventLog.dir": folder / "events",
             "eventLog.compress": "false",

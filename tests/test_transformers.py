@@ -1,14 +1,18 @@
 """The transformers back end against the library's own `generate`, with real models."""
 
 import hashlib
+import io
+from functools import cache
 
 import pytest
 import torch
+from PIL import Image
+from transformers import Qwen2VLImageProcessor
 
 from plurule_spark import config
 from plurule_spark.demo.sample import draw
 from plurule_spark.models.catalog import resolve
-from plurule_spark.models.pictures import open_picture
+from plurule_spark.models.pictures import fit_pictures, open_picture
 from plurule_spark.models.request import Picture, Request
 from plurule_spark.models.transformers_backend import TransformersBackend
 
@@ -88,3 +92,23 @@ def test_a_long_prompt_or_a_bad_image_fails_alone_and_control_tokens_stay_text(s
         ("bad_image", False),
         ("stop", True),
     ]
+
+
+def blank(folder, size):
+    Image.new("RGB", size, "teal").save(data := io.BytesIO(), "BMP")
+    (folder / (name := hashlib.sha256(data.getvalue()).hexdigest())).write_bytes(data.getvalue())
+    return Picture("blank.bmp", name)
+
+
+@pytest.mark.parametrize(("count", "side", "tokens"), [(15, 4096, 245_760), (20, 3584, 250_880)])
+def test_a_gallery_is_shrunk_just_enough_for_the_papers_models(tmp_path, monkeypatch, count, side, tokens):
+    monkeypatch.setattr("plurule_spark.models.pictures.open_picture", cache(open_picture))  # one image, many times
+    qwen3_vl = Qwen2VLImageProcessor(patch_size=16, size={"shortest_edge": 65_536, "longest_edge": 16_777_216})
+
+    def encode(images):
+        patches = sum(qwen3_vl.get_number_of_image_patches(image.height, image.width, {}) for image in images)
+        return range(patches // 4), images[0].width
+
+    settings = config.load("paper")
+    limit = (settings.engine.max_context or 262_144) - settings.eval.max_tokens
+    assert fit_pictures(tmp_path, [blank(tmp_path, (4096, 4096))] * count, encode, limit) == (range(tokens), side)

@@ -9,6 +9,8 @@ from plurule_spark.models.catalog import Model
 from plurule_spark.models.request import Request
 from plurule_spark.models.weights import hub_revision, loading
 
+OTHER_TASK = re.compile("Classification|QuestionAnswering|MultipleChoice|RewardModel")
+
 
 class Chat:
     def __init__(self, model: Model) -> None:
@@ -17,6 +19,9 @@ class Chat:
         revision = hub_revision(model.revision)
         with loading(model.id):
             config = AutoConfig.from_pretrained(model.id, revision=revision)
+            # vLLM would turn it into a classifier, or give it a language head that was never trained.
+            if heads := [name for name in config.architectures or [] if OTHER_TASK.search(name)]:
+                raise UserError(f"{model.id} is a {heads[0]}, which writes no text. Choose a chat model.")
             self.takes_images = model.takes_images
             loader: Any = AutoProcessor if self.takes_images else AutoTokenizer
             self.processor = loader.from_pretrained(model.id, revision=revision)
@@ -53,6 +58,10 @@ class Chat:
 
     def encode(self, text: str) -> list[int]:
         return list(self.tokenizer(text, add_special_tokens=False)["input_ids"])
+
+    def label_length(self, request: Request) -> int:
+        """How much of the context the cue and the label take."""
+        return len(self.label_tokens(request)[0]) + 1
 
     def label_tokens(self, request: Request) -> tuple[list[int], list[int]]:
         """The tokens of the cue and of what all labels start with, and the token that tells each label apart.

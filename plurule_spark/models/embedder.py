@@ -1,12 +1,13 @@
 """Texts to unit vectors with sentence-transformers, in batches of like length."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from plurule_spark.config import Match
-from plurule_spark.models.weights import hub_revision, loading, prepare_torch
+from plurule_spark.models.weights import hub_revision, loading, prepare_torch, refuse_unloaded
 
 PAPER_PROMPT = "Instruct: Which rule is this moderator's comment referring to?\nQuery: "
 MAX_TOKENS = 8192  # Reddit's longest comments have 10,000 characters
@@ -28,6 +29,20 @@ def batches_by_length(lengths: Sequence[int], budget: int) -> Iterator[list[int]
         start += size
 
 
+def random_weights(model: Any) -> Iterator[str]:
+    """The weights that shape a vector and did not come from the checkpoint.
+
+    sentence-transformers drops the loading report, so this reads the mark that transformers puts on what it loads.
+    """
+    for module in model.modules():
+        if hasattr(module, "auto_model"):
+            output = getattr(module, "modality_config", {}).get("text", {}).get("method_output_name")
+            for name, weight in module.auto_model.named_parameters():
+                is_used = output == "pooler_output" or not name.startswith("pooler.")
+                if is_used and not getattr(weight, "_is_hf_initialized", False):
+                    yield name
+
+
 class Embedder:
     def __init__(self, settings: Match, revision: str | None, gpus: Sequence[str] = (), threads: int | None = None):
         device, dtype = prepare_torch(gpus, threads)
@@ -35,8 +50,10 @@ class Embedder:
 
         with loading(settings.model):
             self.model = SentenceTransformer(
-                settings.model, device=device, revision=hub_revision(revision), model_kwargs={"dtype": dtype}
+                settings.model, device="cpu", revision=hub_revision(revision), model_kwargs={"dtype": dtype}
             )
+            refuse_unloaded(settings.model, random_weights(self.model))
+            self.model.to(device)
         self.model.max_seq_length = min(self.model.max_seq_length or MAX_TOKENS, MAX_TOKENS)
         self.prompt = query_prompt(settings)
         self.budget = settings.batch_tokens or (2048 if device == "cpu" else 32_768)

@@ -1,6 +1,8 @@
 """Images as a model gets them."""
 
 import io
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from PIL import Image, ImageOps
 
@@ -8,6 +10,7 @@ from plurule_spark import files
 from plurule_spark.models.request import Picture
 
 MAX_SIDE = 4096  # no model looks closer, and a server refuses a body of many megabytes
+SMALLER_SIDES = (3584, 3072, 2560, 2048, 1536, 1024, 768, 512, 256)
 MAX_ASPECT = 199  # Qwen-VL refuses a ratio above 200
 
 
@@ -15,15 +18,32 @@ class BadImageError(Exception):
     pass
 
 
-def open_picture(media: str, picture: Picture) -> Image.Image:
+def open_picture(media: str, picture: Picture, side: int = MAX_SIDE) -> Image.Image:
     """`media` is the workspace's folder of images, which are named by their hash."""
     try:
         image = ImageOps.exif_transpose(Image.open(io.BytesIO(files.read_bytes(f"{media}/{picture.sha256}"))))
         clear = image.convert("RGBA")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise BadImageError(picture.name) from error
-    clear.thumbnail((MAX_SIDE, MAX_SIDE))
+    clear.thumbnail((side, side))
     least = max(clear.size) // MAX_ASPECT + 1
     sheet = Image.new("RGB", (max(clear.width, least), max(clear.height, least)), "white")
     sheet.paste(clear, mask=clear)
     return sheet
+
+
+def fit_pictures(
+    media: str, pictures: Sequence[Picture], encode: Callable[[list[Image.Image]], tuple[list[int], Any]], limit: int
+) -> tuple[list[int], Any]:
+    """What `encode` makes of the pictures at the largest size whose prompt has at most `limit` tokens.
+
+    It returns the prompt's tokens first. Where no size fits, the result is the shortest.
+    """
+    images = [open_picture(media, picture) for picture in pictures]
+    largest, best = max((max(image.size) for image in images), default=0), encode(images)
+    for side in SMALLER_SIDES:
+        if len(best[0]) > limit and side < largest:
+            smaller = encode([open_picture(media, picture, side) for picture in pictures])
+            if len(smaller[0]) < len(best[0]):
+                best = smaller
+    return best

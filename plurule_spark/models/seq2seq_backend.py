@@ -7,7 +7,7 @@ import torch
 from plurule_spark.models.catalog import Model
 from plurule_spark.models.chat import Chat
 from plurule_spark.models.request import Keep, Request, Response
-from plurule_spark.models.weights import hub_revision, loading, prepare_torch, release_gpu
+from plurule_spark.models.weights import load_network, prepare_torch, release_gpu
 
 DEFAULT_CONTEXT = 2048  # T5 states no limit, and its attention grows with the square of the length
 
@@ -19,10 +19,7 @@ class Seq2SeqBackend:
 
         self.chat = Chat(model)
         self.max_context = min(self.chat.max_context, model.engine.max_context or DEFAULT_CONTEXT)
-        with loading(model.id):
-            self.network = AutoModelForSeq2SeqLM.from_pretrained(
-                model.id, revision=hub_revision(model.revision), dtype=dtype
-            ).to(device)
+        self.network = load_network(AutoModelForSeq2SeqLM, model.id, model.revision, device, dtype)
 
     def close(self) -> None:
         del self.network

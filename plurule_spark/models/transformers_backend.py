@@ -15,9 +15,9 @@ import torch
 
 from plurule_spark.models.catalog import Model
 from plurule_spark.models.chat import Chat
-from plurule_spark.models.pictures import BadImageError, open_picture
+from plurule_spark.models.pictures import BadImageError, fit_pictures
 from plurule_spark.models.request import Keep, Request, Response
-from plurule_spark.models.weights import hub_revision, loading, prepare_torch, release_gpu
+from plurule_spark.models.weights import load_network, prepare_torch, release_gpu
 
 MAX_ROWS = 32
 
@@ -71,6 +71,11 @@ class Batch:
         return torch.as_tensor(output.logits[:, -1]).float().cpu()
 
 
+def same_pixels(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    """Two requests may show the same pictures at different sizes, where one had to be made to fit."""
+    return all(torch.equal(first[name], second[name]) for name in first if "pixel_values" in name)
+
+
 class TransformersBackend:
     def __init__(self, model: Model, media: str, gpus: Sequence[str] = ()) -> None:
         device, dtype = prepare_torch(gpus, dtype=model.engine.dtype)
@@ -78,9 +83,7 @@ class TransformersBackend:
 
         self.chat, self.media = Chat(model), media
         loader: Any = AutoModelForImageTextToText if self.chat.takes_images else AutoModelForCausalLM
-        with loading(model.id):
-            self.network = loader.from_pretrained(model.id, revision=hub_revision(model.revision), dtype=dtype)
-            self.network.to(device)
+        self.network = load_network(loader, model.id, model.revision, device, dtype)
         ends = self.network.generation_config.eos_token_id
         self.ends = {self.chat.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         self.budget = model.engine.batch_tokens or (32_768 if device == "cpu" else 131_072)
@@ -102,21 +105,21 @@ class TransformersBackend:
             parts = requests[key].parts
             return parts[: max((place + 1 for place, part in enumerate(parts) if not isinstance(part, str)), default=0)]
 
-        for shown, keys in groupby(sorted(texts, key=lambda key: (repr(opening(key)), texts[key])), opening):
+        for _, keys in groupby(sorted(texts, key=lambda key: (repr(opening(key)), texts[key])), opening):
             rows: list[Row] = []
             vision: dict[str, Any] = {}
             for key in keys:
                 try:
-                    prompt, features = self.tokenise(requests[key], texts[key], bool(shown))
+                    prompt, features = self.tokenise(requests[key], texts[key])
                 except BadImageError:
                     keep(Response(key, "bad_image"))
                     continue
-                room = self.chat.max_context - len(prompt) - len(self.chat.label_tokens(requests[key])[0]) - 1
+                room = self.chat.max_context - len(prompt) - self.chat.label_length(requests[key])
                 if room < min(1, requests[key].max_tokens):
                     keep(Response(key, "too_long", prompt_tokens=len(prompt)))
                     continue
                 row = Row(key, requests[key], prompt, min(room, requests[key].max_tokens))
-                if rows and not self.fits(rows, row):
+                if rows and not (self.fits(rows, row) and same_pixels(vision, features)):
                     self.run(rows, vision, keep)
                     rows = []
                 rows.append(row)
@@ -124,18 +127,21 @@ class TransformersBackend:
             if rows:
                 self.run(rows, vision, keep)
 
-    def tokenise(self, request: Request, text: str, has_images: bool) -> tuple[list[int], dict[str, Any]]:
-        if not has_images:
+    def tokenise(self, request: Request, text: str) -> tuple[list[int], dict[str, Any]]:
+        if not request.pictures:
             return self.chat.encode(text), {}
-        images = [open_picture(self.media, picture) for picture in request.pictures]
-        try:
-            features = self.chat.processor(
-                text=[text], images=[images], add_special_tokens=False, return_tensors="pt", **self.chat.image_options
-            )
-        except ValueError as error:
-            raise BadImageError from error
-        features.pop("attention_mask", None)
-        return features.pop("input_ids")[0].tolist(), dict(features)
+
+        def encode(images: list[Any]) -> tuple[list[int], dict[str, Any]]:
+            options = {"add_special_tokens": False, "return_tensors": "pt", **self.chat.image_options}
+            try:
+                features = self.chat.processor(text=[text], images=[images], **options)
+            except ValueError as error:
+                raise BadImageError from error
+            features.pop("attention_mask", None)
+            return features.pop("input_ids")[0].tolist(), dict(features)
+
+        limit = self.chat.max_context - request.max_tokens - self.chat.label_length(request)
+        return fit_pictures(self.media, request.pictures, encode, limit)
 
     def fits(self, rows: list[Row], new: Row) -> bool:
         """Whether the row costs less in this batch than in the next, counted in tokens read."""

@@ -1,8 +1,8 @@
-"""Finding a model's weights, and loading them quietly on the right device."""
+"""Finding a model's weights, and loading all of them on the right device."""
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -41,6 +41,10 @@ def hub_revision(revision: str | None) -> str | None:
     return None if revision is None or revision.startswith("folder-") else revision
 
 
+def first_line(error: BaseException) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:300]
+
+
 @contextmanager
 def loading(name: str) -> Iterator[None]:
     try:
@@ -48,10 +52,53 @@ def loading(name: str) -> Iterator[None]:
     except UserError:
         raise
     except Exception as error:
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:300]
+        cause = first_line(error)
+        if "out of memory" in cause:
+            cure = "Choose a smaller model, or free the GPU."
+        elif "No space left on device" in str(error):
+            cure = "Free some space, or set HF_HOME to a folder on a larger disk."
+        else:
+            cure = "Give a Hugging Face id or a folder, and check the network."
+        raise UserError(f"Cannot load the model {name}: {cause} {cure}") from error
+
+
+def refuse_unloaded(name: str, weights: Iterable[str]) -> None:
+    """transformers fills a weight that it does not find with random numbers, and skips one that it has no place for."""
+    if weights := sorted(weights):
         raise UserError(
-            f"Cannot load the model {name}: {cause} Give a Hugging Face id or a folder, and check the network."
-        ) from error
+            f"Cannot use the model {name}: {len(weights):,} weight(s) were not loaded, such as {weights[0]}. "
+            "Its checkpoint is incomplete or was trained for another task. Choose another model."
+        )
+
+
+def load_network(loader: Any, name: str, revision: str | None, device: str, dtype: Any) -> Any:
+    """`loader` is one of transformers' Auto classes."""
+    with loading(name):
+        network, report = loader.from_pretrained(
+            name, revision=hub_revision(revision), dtype=dtype, output_loading_info=True
+        )
+        refuse_unloaded(name, [*report["missing_keys"], *report["unexpected_keys"]])
+        return network.to(device)
+
+
+def visible_gpus() -> list[str]:
+    """Empty when no GPU is picked out."""
+    return [address.strip() for address in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if address.strip()]
+
+
+def gpu_index(address: str) -> int:
+    """torch's number for a GPU that a task was given. Spark names it as the machine does."""
+    import torch
+
+    visible = visible_gpus()
+    index = str(visible.index(address)) if address in visible else address
+    if not torch.cuda.is_available() or not index.isdecimal() or int(index) >= torch.cuda.device_count():
+        raise UserError(
+            f"This task was given GPU {address}, but torch {torch.__version__} cannot use it. Check "
+            "CUDA_VISIBLE_DEVICES, and the NVIDIA driver: a torch for CUDA 13 needs 580 or later. "
+            "To run on CPUs, use conf/cpu-cluster.properties."
+        )
+    return int(index)
 
 
 def prepare_torch(gpus: Sequence[str], threads: int | None = None, dtype: str = "auto") -> tuple[str, Any]:
@@ -63,13 +110,9 @@ def prepare_torch(gpus: Sequence[str], threads: int | None = None, dtype: str = 
     logging.disable_progress_bar()
     if threads:
         torch.set_num_threads(threads)  # Spark's workers start with one
-    if not torch.cuda.is_available():
+    if not gpus and not torch.cuda.is_available():
         return "cpu", getattr(torch, dtype.replace("auto", "float32"))
-    # Spark names a GPU as the machine does, and a container may show only some of those.
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-    address = gpus[0] if gpus else "0"
-    index = visible.index(address) if gpus and address in visible else address
-    return f"cuda:{index}", getattr(torch, dtype.replace("auto", "bfloat16"))
+    return f"cuda:{gpu_index(gpus[0]) if gpus else 0}", getattr(torch, dtype.replace("auto", "bfloat16"))
 
 
 def release_gpu() -> None:
