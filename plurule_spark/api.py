@@ -39,7 +39,8 @@ class PluRule:
         settings: Mapping[str, Any] | Sequence[str] = (),
         spark: "SparkSession | None" = None,
     ) -> None:
-        self.settings = config.load(conf, settings)
+        changes = config.read_changes(conf, settings)
+        self.settings, self.given_settings = config.apply_changes(changes), {change.key for change in changes}
         self.place, self.spark = workspace, spark
 
     @property
@@ -57,10 +58,21 @@ class PluRule:
         until: str = "instances",
         force: str | Sequence[str] = (),
         dry_run: bool = False,
+        reset_settings: bool = False,
     ) -> None:
         from plurule_spark.pipeline import build
 
-        build(self.job(), listed(dumps), listed(rules), names(subreddits), until, listed(force), dry_run)
+        build(
+            self.job(),
+            listed(dumps),
+            listed(rules),
+            names(subreddits),
+            until,
+            listed(force),
+            dry_run,
+            self.given_settings,
+            reset_settings,
+        )
 
     def sample(
         self, dumps: Places, out: Place, subreddits: str | Sequence[str] = (), share: float | None = None
@@ -97,7 +109,7 @@ class PluRule:
     def cluster(self, keep: bool = False) -> None:
         from plurule_spark.reclustering import recluster
 
-        recluster(self.job(), keep)
+        recluster(self.job(), self.given_settings, keep)
 
     def annotation_sheets(self, out: Place, annotators: str = "a,b,c", count: int = 100) -> str:
         from plurule_spark.report.annotation import write_sheets

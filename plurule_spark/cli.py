@@ -29,8 +29,25 @@ def run_prepare(_: PluRule) -> str:
     return prepare()
 
 
+class StoreOnce(argparse.Action):
+    """Left alone, argparse drops all but the last of a repeated option."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
+        if self.dest in parser.seen:
+            parser.error(f"{option} is given twice")
+        parser.seen.add(self.dest)
+        setattr(namespace, self.dest, values)
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.seen: set[str] = set()
+        self.register("action", None, StoreOnce)
+
+
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("plurule", description="Build, extend and run the PluRule benchmark.")
+    parser = Parser("plurule", description="Build, extend and run the PluRule benchmark.")
     parser.add_argument("--version", action="version", version=__version__)
     verbs = parser.add_subparsers(title="verbs", metavar="VERB", required=True)
 
@@ -56,6 +73,7 @@ def make_parser() -> argparse.ArgumentParser:
     option("--subreddits", action="append", default=[], metavar="A,B", help="only these subreddits")
     option("--until", default="instances", metavar="TABLE", help="stop after this table")
     option("--force", action="append", default=[], metavar="TABLE", help="make this table again; repeats")
+    option("--reset-settings", action="store_true", help="do not take over the settings of the last build")
     option("--dry-run", action="store_true", help="say which stages would run, and why")
 
     option = verb("sample", PluRule.sample, "cut a small dump set of whole discussions")
@@ -94,7 +112,13 @@ def make_parser() -> argparse.ArgumentParser:
 
     option = verb("eval", PluRule.evaluate, "put a split to a model and score it")
     option("--model", required=True, help="baseline, a name from the settings, vllm/ID, transformers/ID or openai/ID")
-    option("--context", default="all", metavar="LEVEL", help="comment, discussion, submission, user, images or all")
+    option(
+        "--context",
+        action="append",
+        default=argparse.SUPPRESS,
+        metavar="LEVEL",
+        help="comment, discussion, submission, user, images or all",
+    )
     option("--split", default="test", choices=["train", "val", "test"])
     option("--limit", type=int, metavar="N", help="a seeded sample of N whole instances")
     option("--dry-run", action="store_true", help="count the uncached requests and tokens, and bound the cost")

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import yaml
@@ -251,32 +251,53 @@ def parse_assignment(assignment: str) -> tuple[str, Any]:
     if not equals:
         raise UserError(f"--set takes key=value, not {assignment}.")
     key = key.strip()
-    if key in TEXT_SETTINGS and text not in ("", "null"):
+    # An unset shell variable gives this, and it must not lift a cap or a filter.
+    if not text.strip():
+        raise UserError(f"--set {key}= has no value. Give one, or write {key}=null to unset it.")
+    if key in TEXT_SETTINGS and text != "null":
         return key, text
     return key, parse_yaml(text, f"--set {key}")
 
 
-def load(conf: str | None = None, overrides: Sequence[str] | Mapping[str, Any] = ()) -> Settings:
-    tree = yaml.safe_load(f"{bundled('local')}\n{bundled('models')}")
+class Change(NamedTuple):
+    key: str
+    value: Any
+    origin: str
+
+
+def read_changes(conf: str | None, overrides: Sequence[str] | Mapping[str, Any]) -> list[Change]:
+    """What a settings file and then `--set` name, in order."""
     changes = []
     if conf:
         text = None if os.path.isfile(conf) or "/" in conf else bundled(conf.removesuffix(".yaml"))
         if text is None and not files.exists(conf):
             raise UserError(f"No settings file {conf}. Give a path, or one of: local, paper, demo.")
-        changes += [(*pair, conf) for pair in flatten(parse_yaml(text or files.read_text(conf), conf), conf)]
+        text = text or files.read_text(conf)
+        changes += [Change(key, value, conf) for key, value in flatten(parse_yaml(text, conf), conf)]
+        if dict(flatten(parse_yaml(text, conf, as_text=True) or {}, conf)).get("eval.max_cost") == "":
+            raise UserError(f"eval.max_cost in {conf} has no value. Give an amount, or null for no cap.")
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(parse_assignment, overrides)
-    changes += [(key, value, "--set") for key, value in pairs]
-    for key, value, origin in changes:
-        assign(tree, key, value, origin)
+    return changes + [Change(key, value, "--set") for key, value in pairs]
+
+
+def apply_changes(changes: Sequence[Change], base: Settings | None = None) -> Settings:
+    """The defaults, or `base`, with these changes made and checked."""
+    tree = msgspec.to_builtins(base) if base else yaml.safe_load(f"{bundled('local')}\n{bundled('models')}")
+    for change in changes:
+        assign(tree, *change)
     try:
         # Not strict, because YAML reads 1e-3 as text.
         settings = msgspec.convert(tree, Settings, strict=False)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$.")
         key = path.rstrip("`")
-        origin = next((origin for name, _, origin in reversed(changes) if key.startswith(name)), str(conf))
+        origin = next((change.origin for change in reversed(changes) if key.startswith(change.key)), "the settings")
         hint = " Write a date as 2023-03-01." if key == "candidates.before" else ""
         raise UserError(f"Setting {key} in {origin} is wrong: {problem}.{hint}") from None
     if settings.cluster.min_clusters > settings.cluster.max_clusters:
         raise UserError("Setting cluster.min_clusters must not be above cluster.max_clusters.")
     return settings
+
+
+def load(conf: str | None = None, overrides: Sequence[str] | Mapping[str, Any] = ()) -> Settings:
+    return apply_changes(read_changes(conf, overrides))

@@ -1,6 +1,7 @@
 """Paths and URIs, treated alike."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -9,6 +10,8 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from plurule_spark.errors import UserError
+
+WORKSPACE_FOLDERS = ("_plurule", "media", "report")  # beside its Delta tables
 
 
 class File(NamedTuple):
@@ -24,6 +27,8 @@ class File(NamedTuple):
 def locate(uri: str | os.PathLike[str]) -> tuple[Any, str]:
     """The file system of a path or URI, and the path on it."""
     text = os.fspath(uri)
+    if "://" not in text and not text.startswith(("file:", "dbfs:")):
+        return LocalFileSystem(), os.path.abspath(os.path.expanduser(text))  # fsspec would split a path at "::"
     try:
         # Another process may have written since this one last looked.
         options = {"use_listings_cache": False} if text.startswith("s3") else {}
@@ -66,10 +71,18 @@ def walk_local(root: str) -> Iterator[File]:
                 for name in folders
                 if not name.startswith(".") and os.path.realpath(f"{folder}/{name}") not in seen
             ]
+            folders[:] = [name for name in folders if not is_workspace_part(folder, name)]
             paths += [f"{folder}/{name}" for name in names if not name.startswith(".")]
     for path in paths:
         status = os.stat(path)
         yield File(path, status.st_size, str(status.st_mtime_ns))
+
+
+def is_workspace_part(parent: str, name: str) -> bool:
+    """A workspace may lie inside a folder of inputs, and its own files are none of them."""
+    if not os.path.isdir(f"{parent}/_plurule"):
+        return False
+    return name in WORKSPACE_FOLDERS or os.path.isdir(f"{parent}/{name}/_delta_log")
 
 
 def refuse(error: OSError) -> None:
@@ -78,7 +91,12 @@ def refuse(error: OSError) -> None:
 
 def walk_remote(system: Any, root: str) -> Iterator[File]:
     entries = {root: system.info(root)} if system.isfile(root) else system.find(root, detail=True)
+    inner = [path.partition("/_plurule/")[0] for path in entries if "/_plurule/" in path]
+    tables = {path.partition("/_delta_log/")[0] + "/" for path in entries if "/_delta_log/" in path}
+    ours = (*(f"{folder}/{name}/" for folder in set(inner) for name in WORKSPACE_FOLDERS), *tables)
     for path, info in entries.items():
+        if path.startswith(ours):
+            continue
         if info["type"] == "file" and not path.rsplit("/", 1)[-1].startswith("."):
             marks = (info.get(key) for key in ("ETag", "etag", "blob_id", "mtime", "last_modified"))
             yield File(system.unstrip_protocol(path), info["size"] or 0, str(next(filter(None, marks), "")))
@@ -137,10 +155,12 @@ def names_in(folder: str) -> list[str]:
 def remove(uri: str) -> None:
     system, path = locate(uri)
     if not is_local(system):
-        if paths := system.find(path):
-            system.rm(paths)
+        for found in system.find(path):
+            system.rm_file(found)  # `rm` would take a name such as run[1] for a pattern
+    elif os.path.isdir(path) and not os.path.islink(path):
+        shutil.rmtree(path)
     elif os.path.lexists(path):
-        system.rm([path], recursive=True)
+        os.remove(path)
 
 
 def read_text(uri: str) -> str:

@@ -16,8 +16,9 @@ from plurule_spark import files, session
 from plurule_spark.config import Settings
 from plurule_spark.errors import UserError
 from plurule_spark.lock import Lease
+from plurule_spark.manifest import Record
 from plurule_spark.rows import schema_of, to_table
-from plurule_spark.workspace import Record, Workspace
+from plurule_spark.workspace import Workspace
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -39,7 +40,7 @@ class Job:
     def __init__(self, workspace: Workspace, settings: Settings, spark: "SparkSession | None" = None) -> None:
         self.workspace, self.settings, self.given_spark = workspace, settings, spark
         self.lease: Lease | None = None
-        self.needs_graphframes = False
+        self.needs_graphframes = self.redraw_splits = False
         # A stage leaves facts here, such as its thresholds, to be recorded with its table.
         self.notes: dict[str, Any] = {}
 
@@ -47,9 +48,9 @@ class Job:
     def writing(self) -> Iterator[None]:
         if self.given_spark is not None or session.is_submitted():
             _ = self.spark  # it is running already, so unfit compute is refused before any work
+        self.workspace.check_is_ours()
         with Lease(self.workspace.own("lease")) as self.lease:
-            self.workspace.manifest = self.workspace.read_manifest()
-            self.workspace.save_manifest()
+            self.workspace.reopen_for_writing()
             if "spark" in vars(self):
                 self.check_executors()
             try:
@@ -111,7 +112,8 @@ class Job:
         """Computes a frame once. Unlike a local checkpoint, the result outlives an executor."""
         address = session.spark_address(self.scratch())
         frame.write.parquet(address)
-        return self.spark.read.schema(frame.schema).parquet(address)
+        # Spark takes a path to read for a pattern.
+        return self.spark.read.schema(frame.schema).parquet(re.sub(r"[][{}*?\\]", r"\\\g<0>", address))
 
     def pin_counting(self, frame: "DataFrame", condition: str = "true") -> tuple["DataFrame", int]:
         """Also how many rows meet the condition."""
@@ -143,6 +145,11 @@ class Job:
             writer = writer.option("replaceWhere", replace_where)
         writer = writer.option("mergeSchema" if append or replace_where else "overwriteSchema", "true")
         writer.save(self.address(table))
+
+    def run_sql(self, statement: str, table: str) -> None:
+        """Runs a statement that changes the table, which it names as `{table}`."""
+        self.check_lease()
+        self.spark.sql(statement.format(table=f"delta.`{self.address(table).replace('`', '``')}`"))
 
     def begin(self, table: str) -> None:
         """Until `finish`, a table that is being written does not count as finished."""

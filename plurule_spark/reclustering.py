@@ -2,10 +2,12 @@
 
 import time
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
 
+from plurule_spark import remembered
 from plurule_spark.clustering.membership import KINDS, Membership, distinct, items_of, label_instances
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.run import refresh_metrics
@@ -40,9 +42,11 @@ def made_with(job: Job, keep: bool) -> dict[str, Any]:
     return job.workspace.manifest.stages["clusters"].fingerprint | {key: now[key] for key in now if "overrides" in key}
 
 
-def recluster(job: Job, keep: bool = False) -> None:
+def recluster(job: Job, given_settings: Collection[str], keep: bool = False) -> None:
     workspace = job.workspace
     workspace.require("instances")
+    job.settings = remembered.take_over(job.settings, given_settings, workspace.manifest.settings)
+    job.settings = remembered.with_absolute_paths(job.settings)
     with job.writing():
         before = workspace.manifest.stages["instances"]
         if not workspace.is_imported and (before.interrupted or workspace.is_outdated("instances")):
@@ -53,6 +57,11 @@ def recluster(job: Job, keep: bool = False) -> None:
         job.begin("clusters")
         cluster_items(job, items, keep)
         job.write("clusters", job.frame(items, Membership))
+        if not workspace.is_imported:
+            # The next build must not undo this.
+            used = remembered.to_remember(job.settings, ["cluster"]) | {"cluster.enabled": True}
+            prefixes = ("cluster.overrides",) if keep else ("cluster.",)
+            workspace.manifest.settings |= {key: value for key, value in used.items() if key.startswith(prefixes)}
         record = job.finish("clusters", started, made_with(job, keep))
         label_instances(instances, items)
         job.begin("instances")

@@ -3,13 +3,13 @@
 import inspect
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 
-from plurule_spark import files
+from plurule_spark import files, media
 from plurule_spark.job import Job
 from plurule_spark.progress import say
 from plurule_spark.report.status import stage_lines
@@ -24,7 +24,7 @@ class Stage:
     # Takes the job and its input tables. Returns the table; a scan writes its own and returns counts.
     function: Callable[..., Any]
     settings: Sequence[str] = ()  # those that affect its result, as keys or whole sections
-    outside: dict[str, Any] = field(default_factory=dict)  # files and models that it reads
+    outside: Callable[[], dict[str, Any]] = dict  # files and models that it reads
     version: int = 1  # raised when a change of code changes the result
 
     @property
@@ -38,7 +38,7 @@ def listing(sources: Iterable[files.File]) -> str:
 
 def fingerprint(job: Job, stage: Stage) -> dict[str, Any]:
     records = job.workspace.manifest.stages
-    parts = {"code version": stage.version, **stage.outside}
+    parts = {"code version": stage.version, **stage.outside()}
     for key in stage.settings:
         value = msgspec.to_builtins(attrgetter(key)(job.settings))
         parts |= {f"{key}.{name}": part for name, part in value.items()} if isinstance(value, dict) else {key: value}
@@ -71,6 +71,17 @@ def run_stage(job: Job, stage: Stage) -> None:
     say("\n".join(stage_lines(stage.table, record)))
 
 
+def forget(job: Job, table: str) -> None:
+    """Drops what would spare a stage its work, for --force."""
+    if table == "images":
+        media.forget_failures(job.workspace)
+    elif table == "instances":
+        job.redraw_splits = True
+    else:
+        for memory in (f"scans/{table}.json", f"journal/{table}"):
+            files.remove(job.workspace.own(memory))
+
+
 def run_stages(job: Job, stages: Sequence[Stage], force: Collection[str] = (), dry_run: bool = False) -> list[str]:
     """Returns the tables that were made."""
     rerun: list[str] = []
@@ -82,8 +93,7 @@ def run_stages(job: Job, stages: Sequence[Stage], force: Collection[str] = (), d
             say(f"{stage.table:<12} {f'would run ({reason})' if reason else 'up to date'}")
         elif reason:
             if stage.table in force:
-                for memory in (f"scans/{stage.table}.json", f"journal/{stage.table}"):
-                    files.remove(job.workspace.own(memory))
+                forget(job, stage.table)
             run_stage(job, stage)
             # A retry that won nothing leaves the later tables as they are.
             if before and reason == RETRY and before.notes == records[stage.table].notes:

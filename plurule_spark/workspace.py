@@ -1,7 +1,7 @@
 """A workspace: Delta tables, and a manifest of the finished ones. Reading it needs no JVM."""
 
-import hashlib
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -13,46 +13,17 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from msgspec import Struct
 
-from plurule_spark import files
+from plurule_spark import files, migration
 from plurule_spark.errors import UserError
+from plurule_spark.ledger import Ledger, read_ledger, write_ledger
+from plurule_spark.manifest import ALL_TABLES, FORMAT, Manifest, Record
+from plurule_spark.manifest import digest as digest
 from plurule_spark.rows import schema_of
 
-FORMAT = 1
-# The tables of a build, in order.
-TABLES = (
-    "mod_replies", "comments", "submissions", "subreddits", "candidates", "scores", "matches",
-    "threads", "pairs", "images", "verdicts", "clusters", "instances",
-)  # fmt: skip
 Row = TypeVar("Row")
-
-
-class Record(Struct):
-    """A finished stage."""
-
-    fingerprint: dict[str, Any]
-    version: int  # of the Delta table
-    token: str  # what later stages hold in their fingerprints
-    seconds: float
-    kept: int
-    dropped: dict[str, int]
-    notes: dict[str, Any]
-    # Set before the table is written again. Until that ends, `version` is the one to read.
-    interrupted: bool = False
-
-
-class Manifest(Struct):
-    format: int = FORMAT
-    stages: dict[str, Record] = {}
-    # What the last build was given, so that the next one need not repeat it.
-    dumps: list[str] = []
-    rules: list[str] = []
-    subreddits: list[str] = []
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()
+# What Spark, Delta and the image store put into the folders that are ours.
+OUR_FILES = re.compile(r"_.*|part-.*\.parquet|[0-9a-f]{64}")
 
 
 class Workspace:
@@ -64,6 +35,35 @@ class Workspace:
             raise UserError(f"{self.uri} is a file. Give a folder as --workspace.")
         self.media = f"{self.uri}/media"
         self.manifest = self.read_manifest()
+        if self.manifest.format < FORMAT:
+            migration.upgrade_manifest(self)
+
+    def check_is_ours(self) -> None:
+        """Refuses a folder in which a table would land among someone else's files, which VACUUM would delete."""
+        names = files.names_in(self.uri)
+        for folder in sorted({*ALL_TABLES, "media"}.intersection(names)):
+            foreign = files.names_in(f"{self.uri}/{folder}")
+            if "_plurule" in names:
+                foreign = [name for name in foreign if not OUR_FILES.fullmatch(name)]
+            if foreign:
+                raise UserError(
+                    f"{self.uri}/{folder} holds {foreign[0]}, which plurule did not write, and a workspace needs "
+                    f"that folder for itself. Give a new folder as --workspace, or move {folder} away."
+                )
+
+    def reopen_for_writing(self) -> None:
+        """Reads the manifest again, now that nobody else can write it, and stores it in the present format."""
+        self.manifest = self.read_manifest()
+        if self.manifest.format < FORMAT:
+            migration.upgrade_ledgers(self)
+            migration.upgrade_manifest(self)
+        self.save_manifest()
+
+    def ledger(self, table: str) -> Ledger:
+        return read_ledger(self.own(f"scans/{table}.json"))
+
+    def save_ledger(self, table: str, ledger: Ledger) -> None:
+        write_ledger(self.own(f"scans/{table}.json"), ledger)
 
     def own(self, name: str) -> str:
         """The place of a file that is not a table."""
@@ -123,6 +123,13 @@ class Workspace:
         address = Path(place).as_uri() if self.is_local else place
         paths = pa.table(DeltaTable(address, version, options).get_add_actions())["path"].to_pylist()
         return sorted(f"{place}/{unquote(path)}" for path in paths)
+
+    def delete_history(self, table: str) -> None:
+        """Deletes the files of the table's earlier versions, which can hold text that has since been withdrawn."""
+        current = set(self.data_files(table, latest=True))
+        for name in files.names_in(f"{self.uri}/{table}"):
+            if name.startswith("part-") and (uri := f"{self.uri}/{table}/{name}") not in current:
+                files.remove(uri)
 
     def parts(self, table: str, latest: bool = False) -> Iterator[pq.ParquetFile]:
         for uri in self.data_files(table, latest):

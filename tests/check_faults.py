@@ -57,7 +57,10 @@ def test_a_month_added_later_gives_the_instances_of_a_fresh_build(finished_demo,
     assert instances_in(workspace) != instances_in(finished_demo.place)
 
     write_dump(sample / "dumps/RC_2021-04.zst", b"".join(lines[n] for n in sorted(later)))
+    splits = {row.submission_id: row.split for row in instances_in(workspace) if row.split}
     assert main(arguments) == 0
+    assert all(row.split == splits.get(row.submission_id, row.split) for row in instances_in(workspace) if row.split)
+    assert main([*arguments, "--force", "instances"]) == 0
     assert instances_in(workspace) == instances_in(finished_demo.place)
     assert funnel(workspace) == funnel(finished_demo.place)
     assert Workspace(workspace).manifest.stages["mod_replies"].notes["files_read"] == 1

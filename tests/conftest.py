@@ -26,7 +26,7 @@ def job(spark, tmp_path):
 @pytest.fixture(scope="session")
 def finished_demo(spark, tmp_path_factory):
     """The demo, run once with its real models. Tests that write take `demo_copy`."""
-    project = PluRule(tmp_path_factory.mktemp("demo") / "work space", "demo", spark=spark)
+    project = PluRule(tmp_path_factory.mktemp("demo") / "work space[1]", "demo", spark=spark)
     demo(project)
     return project
 

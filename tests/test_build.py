@@ -50,17 +50,9 @@ def test_instances_hold_their_text_and_right_answers(finished_demo):
 
 def test_a_second_demo_build_and_the_readers_start_no_jvm(finished_demo):
     place, no_java = finished_demo.place, os.environ | {"JAVA_HOME": "/nowhere"}
-    again = [
-        "--conf",
-        "demo",
-        "--set",
-        f"images.folder={place}/sample/images",
-        "--subreddits",
-        ",".join(load_sample().subreddits),
-    ]
-    assert "Nothing to do" in plurule("build", "--workspace", place, *again, env=no_java).stdout
+    assert "Nothing to do" in plurule("build", "--workspace", place, env=no_java).stdout
     assert "comment_edited" in plurule("status", "--workspace", place, env=no_java).stdout
-    planned = plurule("build", "--workspace", place, *again, "--set", "match.min_score=0.6", "--dry-run", env=no_java)
+    planned = plurule("build", "--workspace", place, "--set", "match.min_score=0.6", "--dry-run", env=no_java)
     assert "scores       up to date\nmatches      would run (changed: match.min_score)" in planned.stdout
 
 
@@ -83,7 +75,7 @@ def test_real_comments_give_the_authors_pairs_in_any_layout(spark, tmp_path):
 
     before = project.workspace.manifest.stages
     paper = PluRule(tmp_path / "w", spark=spark)
-    paper.build(dumps, rules, until="matches")
+    paper.build(dumps, rules, until="matches", reset_settings=True)
     after = paper.workspace.manifest.stages
     assert [table for table in before if before[table] != after[table]] == ["matches"]
     pooled = np.concatenate([row["scores"] for row in paper.workspace.select("scores")])

@@ -27,6 +27,7 @@ def test_a_file_and_then_set_change_only_what_they_name():
         ("verify.enabled=perhaps", "verify.enabled.*bool"),
         ("candidates.before=01/03/2023", "2023-03-01"),
         ("match", "key=value"),
+        ("eval.max_cost=", "no value.*eval.max_cost=null"),
     ],
 )
 def test_a_wrong_setting_is_refused(assignment, message):
@@ -42,6 +43,7 @@ def test_a_settings_file_from_windows(tmp_path):
         ("seed: 1".encode("utf-16"), "UTF-8"),
         (b"match:\n\tmin_score: 1", "line 2"),
         (b"seed: 1\nseed: 2", "twice"),
+        (b"eval:\n  max_cost:\n", "no value"),
     ]:
         path.write_bytes(data)
         with pytest.raises(UserError, match=f"mine.yaml.*{message}"):

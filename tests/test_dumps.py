@@ -217,7 +217,7 @@ def test_names(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     dumps, passed_over = find_dumps([str(tmp_path), str(tmp_path / "a")])
-    assert [dump[1:] for dump in dumps] == [
+    assert [(dump.kind, dump.month, dump.subreddit) for dump in dumps] == [
         ("comments", None, "askreddit"),
         ("comments", "2021-03", None),
         ("submissions", "2008-01", None),

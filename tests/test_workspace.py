@@ -9,7 +9,8 @@ from plurule_spark.api import PluRule
 from plurule_spark.errors import UserError
 from plurule_spark.instance import Instance
 from plurule_spark.lock import Holder, Lease
-from plurule_spark.workspace import FORMAT, Workspace
+from plurule_spark.manifest import FORMAT
+from plurule_spark.workspace import Workspace
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -9,14 +9,20 @@ from plurule_spark.clustering.membership import KINDS, Membership
 from plurule_spark.config import Cluster, parse_yaml
 from plurule_spark.errors import UserError
 from plurule_spark.instance import OTHER
+from plurule_spark.manifest import digest
 from plurule_spark.models.request import Request, Response
 
 EXAMPLES, EXAMPLE_CHARACTERS = 15, 70
 QUESTION = "{}\n\nWhat broad subject do all of these {} have in common? Answer in one or two words."
+PREFILL = 'These {} are all about "'
 NOUNS = {"subreddit": "forums", "rule": "rules"}
 # A small model takes any word that every example repeats for their subject.
 BOILERPLATE = re.compile(r"(?s)^Violation: .*?\nRule: |^Rule: |^Subreddit: .*?\nTitle: |Description: |/?\br/")
 Overrides = dict[str, dict[str, str]]
+
+
+def question_version() -> str:
+    return digest([QUESTION, PREFILL, NOUNS, EXAMPLES, EXAMPLE_CHARACTERS])[:16]
 
 
 def naming_requests(members: Sequence[Membership], settings: Cluster, can_continue: bool) -> list[Request]:
@@ -27,7 +33,7 @@ def naming_requests(members: Sequence[Membership], settings: Cluster, can_contin
     return [
         Request(
             (QUESTION.format("\n".join(examples), noun),),
-            prefill=f'These {noun} are all about "' if settings.naming_prefill and can_continue else "",
+            prefill=PREFILL.format(noun) if settings.naming_prefill and can_continue else "",
             max_tokens=settings.naming_max_tokens,
             temperature=settings.naming_temperature,
             sample=sample,

@@ -17,6 +17,7 @@ def demo(project: PluRule) -> None:
     if workspace.manifest.stages and workspace.manifest.dumps != [f"{folder}/dumps"]:
         raise UserError(f"{workspace.uri} holds other data, which the demo would replace. Give another --workspace.")
     say(f"{CAVEAT}\n")
+    workspace.check_is_ours()
     sample = write_sample(folder)
     project.settings.images.folder = f"{folder}/images"
     project.build(f"{folder}/dumps", f"{folder}/rules.jsonl", sample.subreddits)

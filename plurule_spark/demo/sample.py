@@ -14,6 +14,7 @@ from PIL import Image, ImageDraw
 
 from plurule_spark import files
 from plurule_spark.dumps.records import base36
+from plurule_spark.errors import UserError
 
 START = 1_614_589_200  # 2021-03-01
 LATE = 1_700_000_000  # after the paper's cut-off
@@ -60,6 +61,9 @@ class Sample:
                 "edited": "edited" in marks,
                 "media_metadata": {"gif": {"e": "AnimatedImage"}} if "media" in marks else None,
             }
+            for mark, removal_type in {"removed": "removed", "withdrawn": "deleted"}.items():
+                if mark in marks:
+                    comment["_meta"] = {"was_deleted_later": True, "removal_type": removal_type}
             self.comments += [comment] * ("lost" not in marks)
             self.fates |= {name: line["fate"]} if line["fate"] else {}
 
@@ -119,9 +123,12 @@ def json_lines(records: list[dict[str, Any]]) -> bytes:
 def write_sample(folder: str) -> Sample:
     """Files that are there already are left alone, so that a second demo has nothing to do."""
     sample = load_sample()
+    readme = b"This sample is synthetic. A language model wrote it, and none of it is from Reddit.\n"
+    if files.names_in(folder) and not (files.exists(uri := f"{folder}/README.txt") and files.read_bytes(uri) == readme):
+        raise UserError(f"{folder} holds files that the demo did not write. Give another --workspace.")
     twice = [comment for comment in sample.comments if comment["subreddit"] == "huerto_urbano"]
     contents = {
-        "README.txt": b"This sample is synthetic. A language model wrote it, and none of it is from Reddit.\n",
+        "README.txt": readme,
         "dumps/RC_2021-03.zst": zstandard.compress(json_lines(sample.comments) + b"an unreadable line\n"),
         "dumps/RS_2021-03.zst": zstandard.compress(json_lines(sample.submissions)),
         "dumps/r_huerto_urbano_comments.jsonl": json_lines(twice),

@@ -187,6 +187,11 @@ huerto_urbano:
         semillas_ya: En mi tienda tienes diez sobres por cinco euros, ¡envío gratis!
           ines [mod]: Has infringido la norma, sin publicidad. No promociones tu tienda ni tus productos. -> kept
         regadera: Rabanitos. En un mes ya estás cosechando.
+        gorrion [removed]: Nada, con lo inútil que eres se te morirá todo.
+          cardo: Inútil tú, payaso.
+            ines [mod]: Respeta a los demás. No se permiten insultos ni burlas. -> ancestor_removed
+        ortiga: Qué pregunta más tonta.
+          ines [mod, withdrawn]: Respeta a los demás, que ya te lo dije ayer. -> reply_withdrawn
 
 late_night_tales:
   {over18: true, rules: [[Be kind, No insults.], [No politics, Leave it at home.]], drop: subreddit_adult}

@@ -102,7 +102,7 @@ def whole_lines(reader: Any, uri: str, max_line_bytes: int) -> Iterator[tuple[by
         if is_plain and Str(memoryview(buffer)[:filled]).find(UNWRITTEN_BLOCK) >= 0:
             raise damaged(uri)
         if (buffer.find(b"\n", 0, length) if length else filled - len(END_MARK)) > max_line_bytes:
-            if buffer.endswith(UNWRITTEN_BLOCK, 0, filled):
+            if buffer.find(UNWRITTEN_BLOCK, 0, filled) >= 0:
                 raise damaged(uri)
             raise UserError(
                 f"{uri} has a line of over {max_line_bytes >> 20} MB. "

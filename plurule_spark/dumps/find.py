@@ -21,14 +21,9 @@ NAMING = "Name dumps like RC_2021-03.zst, RS_2021-03.zst, NAME_comments.zst or N
 class Dump(NamedTuple):
     file: files.File
     kind: Kind
+    source: int  # marks this file's rows in a table
     month: str | None = None
     subreddit: str | None = None
-
-    @property
-    def source(self) -> int:
-        """Marks this file's rows in a table. Another size or time of change makes it another file."""
-        digest = hashlib.sha256(repr(tuple(self.file)).encode()).digest()
-        return int.from_bytes(digest[:8]) >> 1
 
     def can_hold(self, subreddits: Collection[str]) -> bool:
         """A name such as x_2021_comments.zst or all_comments.zst is not simply a subreddit's."""
@@ -39,12 +34,19 @@ class Dump(NamedTuple):
         return name in (None, "all", "reddit") or any(form in subreddits for form in forms)
 
 
+def source_of(file: files.File) -> int:
+    """A number for this file. Another size or time of change makes it another file."""
+    digest = hashlib.sha256(repr(tuple(file)).encode()).digest()
+    return int.from_bytes(digest[:8]) >> 1
+
+
 def recognise(file: files.File) -> Dump | None:
     if named := MONTHLY.fullmatch(file.name):
-        return Dump(file, "comments" if named["kind"].upper() == "C" else "submissions", month=named["month"])
+        kind: Kind = "comments" if named["kind"].upper() == "C" else "submissions"
+        return Dump(file, kind, source_of(file), month=named["month"])
     if named := BY_SUBREDDIT.fullmatch(file.name):
-        kind: Kind = "comments" if named["kind"].lower() == "comments" else "submissions"
-        return Dump(file, kind, subreddit=named["name"] and named["name"].lower())
+        kind = "comments" if named["kind"].lower() == "comments" else "submissions"
+        return Dump(file, kind, source_of(file), subreddit=named["name"] and named["name"].lower())
     return None
 
 

@@ -15,6 +15,8 @@ DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 # What a line that is not a record raises. msgspec's own errors are ValueErrors too.
 UNREADABLE = (ValueError, OverflowError, RecursionError, msgspec.MsgspecError)
+# Raise this when a record's fields or their meaning change, so that every dump is read again.
+RECORD_VERSION = 2
 DELETED = "[deleted]"
 # Dumps from this time on (2023-11-01 UTC) keep the text of what was taken down, and mark it in `_meta`.
 TAKEDOWNS_MARKED_FROM = 1_698_796_800

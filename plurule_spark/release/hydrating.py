@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from plurule_spark.dumps.find import Dump, Kind, find_dumps
-from plurule_spark.dumps.records import TAKEDOWNS_MARKED_FROM, Comment, Submission
+from plurule_spark.dumps.records import RECORD_VERSION, TAKEDOWNS_MARKED_FROM, Comment, Submission
 from plurule_spark.dumps.search import keys_of
 from plurule_spark.dumps.whereabouts import AFTER, Whereabouts
 from plurule_spark.errors import UserError
@@ -78,7 +78,10 @@ def find_records(
         read += new
         _, started = job.spark, time.monotonic()
         job.begin(kind)
-        counts = scan_for(job, kind, read, "id", keys_of(wanted), keep_absent=True)
+        earlier = job.workspace.ledger(kind).files
+        # Rows from other files stay, unless their takedown marks were not read.
+        others = {source for source, file in earlier.items() if file.record_version == RECORD_VERSION}
+        counts = scan_for(job, kind, read, "id", keys_of(wanted), absent=others - {dump.source for dump in read})
         say("\n".join(stage_lines(kind, job.finish(kind, started, {}, counts))))
         records = best_by_id([*job.workspace.rows(kind, ROW_TYPES[kind]), *records.values()])
     return records
@@ -123,6 +126,8 @@ def hydrate(job: Job, places: Sequence[str], dry_run: bool = False) -> None:
         failures = add_images(job, instances)
         if digest(instances) != before:
             save_release(job, instances, started, workspace.manifest.stages["instances"].notes)
+        for kind in ROW_TYPES:
+            workspace.delete_history(kind)
     say(dataset_text(workspace, job.settings))
     if failures:
         say(f"Images: {failures['gone']:,} gone, and {failures['try_later']:,} that the next hydrate tries again.")

@@ -5,8 +5,9 @@ from typing import Any
 from plurule_spark.config import Settings
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.results import Run, headline_lines, read_metrics
+from plurule_spark.manifest import TABLES, Record
 from plurule_spark.report.dataset import dataset_counts, dataset_text
-from plurule_spark.workspace import TABLES, Record, Workspace
+from plurule_spark.workspace import Workspace
 
 UNREADABLE_FILES_SHOWN = 10
 

@@ -65,13 +65,36 @@ def drop_reason(instance: Instance, settings: Instances) -> str | None:
     return None
 
 
-def split(kept: list[Instance], share: float, seed: int) -> None:
+class Assignment(msgspec.Struct):
+    """A row of `splits`, which also remembers the submissions that have no instance at present."""
+
+    submission_id: str
+    split: str | None
+    seed: int = 0
+
+
+def earlier_splits(job: Job) -> dict[str, str]:
+    workspace, seed = job.workspace, job.settings.seed
+    if job.redraw_splits:
+        return {}
+    if workspace.version("splits") is not None:
+        rows = [row for row in workspace.rows("splits", Assignment) if row.seed == seed]
+    else:
+        record = workspace.manifest.stages.get("instances")
+        rows = workspace.rows("instances", Assignment) if record and record.fingerprint["seed"] == seed else []
+    return {row.submission_id: row.split for row in rows if row.split}
+
+
+def split(job: Job, kept: list[Instance]) -> None:
     sizes: dict[str, Counter[str]] = defaultdict(Counter)
     for instance in kept:
         sizes[instance.subreddit][instance.submission_id] += 1
-    splits = {subreddit: assign_splits(counts, share, seed) for subreddit, counts in sizes.items()}
+    splits, seed = earlier_splits(job), job.settings.seed
+    for counts in sizes.values():
+        splits |= assign_splits(counts, splits, job.settings.instances.held_out_share, seed)
     for instance in kept:
-        instance.split = splits[instance.subreddit][instance.submission_id]
+        instance.split = splits[instance.submission_id]
+    job.write("splits", job.frame((Assignment(*pair, seed) for pair in splits.items()), Assignment))
 
 
 def instances(
@@ -100,6 +123,6 @@ def instances(
         instance.drop_reason = instance.drop_reason or drop_reason(instance, job.settings.instances)
     label_instances(rows, job.workspace.rows("clusters", Membership))
     kept = [instance for instance in rows if not instance.drop_reason]
-    split(kept, job.settings.instances.held_out_share, job.settings.seed)
+    split(job, kept)
     job.notes |= split_notes(kept)
     return job.frame(rows, Instance)

@@ -3,24 +3,23 @@
 import heapq
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-from msgspec import Struct
 from pyspark.accumulators import AccumulatorParam
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from plurule_spark import files
 from plurule_spark.dumps.find import Dump, Kind
 from plurule_spark.dumps.read import Selection, is_too_unreadable, read
-from plurule_spark.dumps.records import Comment, Submission
+from plurule_spark.dumps.records import RECORD_VERSION, Comment, Submission
 from plurule_spark.dumps.search import Keys, distinct, keys_of
 from plurule_spark.errors import UserError
 from plurule_spark.job import Job, spark_schema
+from plurule_spark.ledger import Ledger, ScannedFile
 from plurule_spark.progress import Meter, bar, say, watching
 from plurule_spark.rows import flat_batch
 from plurule_spark.workers import forget_archives, freeze_libraries
@@ -32,21 +31,6 @@ TASK_BYTES = 256 << 20
 LINES_WORTH_GUARDING = 100_000_000  # some minutes of scanning
 OPENING_BYTES = 20_000  # opening a file costs about as much as decoding this many
 IDS_FOR_THE_DRIVER = 2_000_000  # 16 MB of keys, which it sorts sooner than Spark plans a query
-
-
-class Scanned(Struct):
-    uri: str
-    counts: dict[str, int]
-    # Some of its records are in other files too, so it is read again when any file goes.
-    overlaps: bool = False
-
-
-class Ledger(Struct):
-    """The files whose rows are in the table. Rows of any other file are from a run that died."""
-
-    purpose: str = ""
-    version: int | None = None
-    files: dict[int, Scanned] = {}
 
 
 class CountsBySource(AccumulatorParam[dict[int, dict[str, int]]]):
@@ -123,44 +107,63 @@ def keys_in(workspace: Workspace, table: str, column: str) -> Keys:
     return distinct(np.concatenate([keys_of([]), *(keys_of(batch[0]) for batch in batches)]))
 
 
+def must_read_again(file: ScannedFile) -> UserError:
+    return UserError(
+        f"{file.uri} must be read again for this build, and it is absent. "
+        "Put it back, or give --dumps to build from the files that are left."
+    )
+
+
 class Scanner:
     def __init__(self, job: Job, table: str, kind: Kind) -> None:
         self.job, self.table = job, table
         self.schema = spark_schema(ROW_TYPES[kind]).add("source", "long")
-        self.place = job.workspace.own(f"scans/{table}.json")
-        self.ledger = Ledger()
-        if files.exists(self.place):
-            self.ledger = msgspec.json.decode(files.read_bytes(self.place), type=Ledger)
+        self.ledger = job.workspace.ledger(table)
 
     def save(self) -> None:
         self.ledger.version = self.job.workspace.version(self.table)
-        files.write_bytes(self.place, msgspec.json.encode(self.ledger))
+        self.job.workspace.save_ledger(self.table, self.ledger)
 
-    def forget_stale(self, dumps: Sequence[Dump], purpose: str, keep_absent: bool) -> None:
-        """Leaves in the ledger and the table only the files that need no new reading."""
-        known, version = self.ledger.files, self.job.workspace.version(self.table)
-        if purpose != self.ledger.purpose or version is None or version < (self.ledger.version or 0):
-            known = {}
-        limits = self.job.settings.scan
-        present = {dump.source for dump in dumps}
-        unfit = {source for source, file in known.items() if is_too_unreadable(file.counts, limits)}
-        if gone := unfit | (set() if keep_absent else known.keys() - present):
-            self.refuse_great_loss(dumps, [known[source] for source in gone])
-            say(f"{self.table}: {len(gone):,} file(s) removed or changed, such as {known[min(gone)].uri}")
-            known = {source: file for source, file in known.items() if source not in gone and not file.overlaps}
-        if len(known) == len(self.ledger.files) and version == self.ledger.version:
-            self.ledger.purpose = purpose
+    def files_to_keep(
+        self, dumps: Sequence[Dump], selection_key: str, absent: Collection[int]
+    ) -> dict[int, ScannedFile]:
+        """The scanned files whose rows stay: those that need no new reading, and the `absent` ones."""
+        ledger, limits = self.ledger, self.job.settings.scan
+        version = self.job.workspace.version(self.table)
+        has_rows = version is not None and version >= (ledger.version or 0)
+        is_same_selection = selection_key == ledger.selection_key
+        present, kept = {dump.source for dump in dumps}, {}
+        for source, file in ledger.files.items():
+            is_sound = has_rows and file.record_version == RECORD_VERSION and not is_too_unreadable(file.counts, limits)
+            if source in absent:
+                # More discussions leave its rows right, if incomplete. Other moderator replies do not.
+                if not is_sound or (self.table == "mod_replies" and not is_same_selection):
+                    raise must_read_again(file)
+                kept[source] = msgspec.structs.replace(file, is_incomplete=file.is_incomplete or not is_same_selection)
+            elif source in present and is_sound and is_same_selection and not file.is_incomplete:
+                kept[source] = file
+        if gone := [file for source, file in ledger.files.items() if source not in present and source not in absent]:
+            self.refuse_great_loss(dumps, gone)
+            say(f"{self.table}: {len(gone):,} file(s) removed or changed, such as {gone[0].uri}")
+        if len(kept) == len(ledger.files):
+            return kept
+        return {source: file for source, file in kept.items() if source in absent or not file.overlaps}
+
+    def keep_only(self, kept: dict[int, ScannedFile], selection_key: str) -> None:
+        """Deletes the rows of every other file."""
+        workspace = self.job.workspace
+        if len(kept) == len(self.ledger.files) and workspace.version(self.table) == self.ledger.version:
+            self.ledger = Ledger(selection_key, self.ledger.version, kept)
+            self.save()
             return
         # The ledger goes first: rows that it does not list are harmless, and the reverse is not.
-        self.ledger = Ledger(purpose, None, known)
-        files.write_bytes(self.place, msgspec.json.encode(self.ledger))
-        if known:
-            self.job.check_lease()
-            rows = self.job.address(self.table).replace("`", "``")
-            self.job.spark.sql(f"DELETE FROM delta.`{rows}` WHERE source NOT IN ({','.join(map(str, known))})")
+        self.ledger = Ledger(selection_key, None, kept)
+        workspace.save_ledger(self.table, self.ledger)
+        if kept:
+            self.job.run_sql(f"DELETE FROM {{table}} WHERE source NOT IN ({','.join(map(str, kept))})", self.table)
             self.save()
 
-    def refuse_great_loss(self, dumps: Sequence[Dump], gone: Sequence[Scanned]) -> None:
+    def refuse_great_loss(self, dumps: Sequence[Dump], gone: Sequence[ScannedFile]) -> None:
         """Giving only the new month, or forgetting to mount a disk, would throw away hours of scanning."""
         names = {dump.file.name for dump in dumps}
         lost = sum(file.counts.get("lines", 0) for file in gone if file.uri.rsplit("/", 1)[-1] not in names)
@@ -188,7 +191,9 @@ class Scanner:
         rows = self.job.spark.range(len(tasks), numPartitions=len(tasks)).mapInArrow(scan_files, self.schema)
         self.job.write(self.table, rows, append=bool(self.ledger.files))
         for dump in (dump for task in tasks for dump in task):
-            self.ledger.files[dump.source] = Scanned(dump.file.uri, counted.value[dump.source])
+            self.ledger.files[dump.source] = ScannedFile(
+                dump.file.uri, counted.value[dump.source], record_version=RECORD_VERSION
+            )
         self.save()
 
     def remove_copies(self) -> int:
@@ -217,18 +222,18 @@ def scan(
     kind: Kind,
     dumps: Sequence[Dump],
     selection: Selection,
-    purpose: str,
-    keep_absent: bool = False,
+    selection_key: str,
+    absent: Collection[int] = (),
 ) -> dict[str | None, int]:
     """Brings the table up to date with these files, and returns the funnel's counts.
 
-    `purpose` stands for the selection: files read for the same purpose are not read again.
-    The rows of a file that is no longer given are deleted, unless `keep_absent`.
+    A file that was read under the same `selection_key` is not read again. The rows of a file that
+    is not among `dumps` are deleted, unless its source is in `absent`.
     """
     scanner = Scanner(job, table, kind)
-    scanner.forget_stale(dumps, purpose, keep_absent)
+    scanner.keep_only(scanner.files_to_keep(dumps, selection_key, absent), selection_key)
     unread = [dump for dump in dumps if dump.source not in scanner.ledger.files]
-    if not dumps:
+    if not dumps and not scanner.ledger.files:
         job.write(table, job.spark.createDataFrame([], scanner.schema))
         scanner.save()
     shared = job.spark.sparkContext.broadcast(selection)
@@ -248,6 +253,10 @@ def scan(
         "files_read": len(unread),
         "unreadable_lines": {file.uri: bad for file in scanned if (bad := file.counts.get("unreadable"))},
     }
+    if incomplete := [file.uri for file in scanned if file.is_incomplete]:
+        job.notes["remarks"] = [
+            f"{len(incomplete):,} absent file(s), such as {incomplete[0]}, were not searched for the new discussions"
+        ]
     lines, found = totals.pop("lines", 0), totals.pop("kept", 0)
     unwanted = "not_a_moderator" if table == "mod_replies" else "not_needed"
     return {None: kept, "duplicate": found - kept, unwanted: lines - found - totals.total(), **totals}

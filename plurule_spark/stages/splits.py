@@ -1,5 +1,6 @@
 """Dividing one subreddit's instances between the splits, with each submission in one split."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 from plurule_spark.workspace import digest
@@ -24,7 +25,7 @@ def first_fit(sizes: Mapping[str, int], test: int, val: int) -> dict[str, str] |
     return None if any(room.values()) else held_out
 
 
-def nearest_fit(sizes: Mapping[str, int], test: int, val: int) -> dict[str, str]:
+def nearest_fit(sizes: Mapping[str, int], test: int, val: int, needs_test: bool) -> dict[str, str]:
     """Tries every pair of sizes that the submissions can add up to."""
     reachable: dict[tuple[int, int], Chosen] = {(0, 0): None}
     for submission, size in sizes.items():
@@ -36,7 +37,7 @@ def nearest_fit(sizes: Mapping[str, int], test: int, val: int) -> dict[str, str]
 
     def distance(held: tuple[int, int]) -> tuple[bool, int, int]:
         over_test, over_val = held[0] - test, held[1] - val
-        return held[0] == 0, abs(over_test) + abs(over_val) + abs(over_test + over_val), abs(over_test)
+        return needs_test and held[0] == 0, abs(over_test) + abs(over_val) + abs(over_test + over_val), abs(over_test)
 
     chosen, held_out = reachable[min(reachable, key=distance)], {}
     while chosen:
@@ -44,9 +45,17 @@ def nearest_fit(sizes: Mapping[str, int], test: int, val: int) -> dict[str, str]
     return held_out
 
 
-def assign_splits(sizes: Mapping[str, int], share: float, seed: int) -> dict[str, str]:
-    """From the number of instances in each submission to its split. Test is never empty."""
-    shuffled = {name: sizes[name] for name in sorted(sizes, key=lambda name: digest([seed, name]))}
-    targets = target_sizes(sum(sizes.values()), share)
-    held_out = first_fit(shuffled, *targets) or nearest_fit(shuffled, *targets)
-    return {submission: held_out.get(submission, "train") for submission in sizes}
+def assign_splits(sizes: Mapping[str, int], earlier: Mapping[str, str], share: float, seed: int) -> dict[str, str]:
+    """From the number of instances in each submission to its split.
+
+    A submission keeps its `earlier` split, and the new ones fill test and val up to their sizes.
+    """
+    settled = {name: earlier[name] for name in sizes if name in earlier}
+    filled: Counter[str] = Counter()
+    for name, split in settled.items():
+        filled[split] += sizes[name]
+    new = {name: sizes[name] for name in sorted(sizes.keys() - settled, key=lambda name: digest([seed, name]))}
+    test, val = target_sizes(sum(sizes.values()), share)
+    room = max(0, test - filled["test"]), max(0, val - filled["val"])
+    held_out = first_fit(new, *room) or nearest_fit(new, *room, needs_test=not filled["test"])
+    return {name: settled.get(name) or held_out.get(name, "train") for name in sizes}

@@ -7,6 +7,7 @@ from pyspark.sql import functions as F
 from plurule_spark.asking import ask_all
 from plurule_spark.errors import UserError
 from plurule_spark.job import Job
+from plurule_spark.manifest import digest
 from plurule_spark.models.catalog import resolve
 from plurule_spark.models.labels import chosen_label
 from plurule_spark.models.request import Request, Response
@@ -23,6 +24,7 @@ What does the reply do?
 (a) It states that the comment violates this rule.
 (b) It discusses this rule, and states no violation.
 (c) It is unrelated to this rule."""
+CUE = "Answer:"
 LABELS = ("(a)", "(b)", "(c)")
 
 
@@ -34,7 +36,11 @@ class Verdict(Struct):
 
 
 def question(rule: str, reply: str) -> Request:
-    return Request((QUESTION.format(rule=rule, reply=reply),), cue="Answer:", labels=LABELS)
+    return Request((QUESTION.format(rule=rule, reply=reply),), cue=CUE, labels=LABELS)
+
+
+def question_version() -> str:
+    return digest([QUESTION, CUE, LABELS])[:16]
 
 
 def verdict(mod_comment_id: str, response: Response, min_probability: float | None) -> Verdict:
