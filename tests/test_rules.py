@@ -5,7 +5,7 @@ import pytest
 
 from plurule_spark.errors import UserError
 from plurule_spark.instance import SIDES, label, shuffled_options
-from plurule_spark.reddit.rules import find_rule_files, read_rules
+from plurule_spark.reddit.rules import Entry, RuleEntry, find_rule_files, read_rules
 from plurule_spark.reddit.text import clean, is_gone, language_root
 from tests.helpers import json_lines, read_zst, shared, write_dump
 
@@ -98,6 +98,14 @@ def test_a_rules_file_as_people_save_it(tmp_path, data):
         (json_lines([GARDEN | {"rules": [{"name": "x"}]}]), "short_name"),
         (json_lines([GARDEN | {"rules": [{"short_name": "x", "kind": "Link"}]}]), "'Link'.*kind"),
         (b"", "is empty"),
+        (json_lines([{"subreddit": "garden", "Rules": RULES}]), 'line 1: the key "Rules".*"rules"'),
+        (json_lines([{"subredit": "garden", "rules": RULES}]), '"subredit".*"subreddit"'),
+        (json_lines([GARDEN | {"description": "Sidebar", "publicDescription": "x"}]), '"public_description"'),
+        (json.dumps([{"subreddit": "garden", "titel": "x"}], indent=1).encode(), '"titel".*"title"'),
+        (json_lines([{"data": {"display_name": "garden", "over-18": True}}]), '"over-18".*"over18"'),
+        (json_lines([GARDEN | {"rules": [{"short_name": "x", "desc": "y"}]}]), 'in a rule.*"description"'),
+        (json_lines([GARDEN | {"rules": [{"short_name": "x", "reason": "y"}]}]), '"violation_reason"'),
+        (json_lines([GARDEN | {"rules": [{"short_name": "x", "knid": "link"}]}]), '"knid".*"kind"'),
         (json_lines([{"rules": RULES}]), "no subreddit is named"),
         (json_lines([GARDEN, GARDEN | {"rules": RULES[:1]}]), "two different sets of rules"),
     ],
@@ -126,6 +134,36 @@ def test_saved_api_responses(tmp_path):
     (row,) = rules_in(tmp_path, "golang")
     assert (row.title, row.language, row.over18) == ("The Go Programming Language", "en", False)
     assert (row.rules[1].short_name, row.rules[1].kind, row.rules[1].rule_index) == ("Test comment", "comment", 2)
+
+
+def test_no_real_key_passes_for_a_slip_whichever_keys_are_absent(tmp_path, released):
+    about = json.loads(shared("real/rules/go-reddit-about.json").read_bytes())["data"]
+    response = json.loads(shared("real/rules/praw-about-rules.json").read_bytes())
+    entry = dict.fromkeys([*about, *response, *released[0], "_meta", "retrieved_utc", "notes"])
+    rule = dict.fromkeys([*response["rules"][0], *released[0]["rules"][0]])
+    bare = {key: None for key in entry if key not in Entry.__struct_fields__} | {"subreddit": "garden"}
+    bare_rule = {key: None for key in rule if key not in RuleEntry.__struct_fields__} | {"short_name": "x"}
+    (row,) = rules_in(write_dump(tmp_path / "rules.jsonl", [bare, bare | {"rules": [bare_rule]}]), "garden")
+    assert [rule.short_name for rule in row.rules] == ["x"]
+
+
+def test_a_folders_files_are_read_in_any_letter_case(tmp_path):
+    (tmp_path / "B.JSON").write_text(json.dumps(GARDEN))
+    (tmp_path / "bees").mkdir()
+    (tmp_path / "bees/Rules.Json").write_text(json.dumps({"rules": RULES}))
+    for other in ("README.md", "Thumbs.db", "RC_2021-03.zst", "icon.PNG"):
+        (tmp_path / other).write_text("no rules")
+    assert [len(row.rules) for row in rules_in(tmp_path, "garden", "bees")] == [2, 2]
+
+
+@pytest.mark.parametrize("name", ["rules.csv", "more.yaml", "b.json.txt", "rules.xlsx", "more.zip", "rules"])
+def test_a_file_that_may_hold_rules_is_never_passed_over(tmp_path, name):
+    (tmp_path / "a.json").write_text(json.dumps(GARDEN))
+    (tmp_path / name).write_text("subreddit,rule\nbees,Be kind\n")
+    with pytest.raises(UserError, match=f"{name} may hold rules"):
+        rules_in(tmp_path, "garden")
+    with pytest.raises(UserError, match=f"{name}.*UTF-8 JSON"):
+        rules_in(tmp_path / name, "garden")
 
 
 def test_an_odd_line_about_another_subreddit_stops_nothing(tmp_path):

@@ -1,8 +1,9 @@
 """Subreddits and their rules, from every kind of file that holds them."""
 
+import difflib
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -15,6 +16,25 @@ from plurule_spark.errors import UserError
 from plurule_spark.reddit.text import clean, rule_text, subreddit_name
 
 MAX_DOCUMENT_BYTES = 1 << 30  # a hydrated release is one line of a few hundred megabytes
+# The files of a rules folder that cannot hold rules. Any other is read or refused.
+NOT_RULES = re.compile(
+    r"(readme|licen[cs]e|citation|changelog)(\.(md|txt|rst|cff))?|thumbs\.db|desktop\.ini|(md5|sha\d+)_?sums?(\.txt)?"
+    r"|.*\.(jpe?g|png|gif|webp|bmp|md5|sha\d+|torrent|log|py|pyc|sh|ipynb)",
+    re.IGNORECASE,
+)
+# The keys that are read, each with its other spellings.
+ENTRY_KEYS = [
+    ("subreddit", "display_name"),
+    ("title",),
+    ("public_description",),
+    ("description",),
+    ("lang", "language"),
+    ("over18", "over_18"),
+    ("retrieved_on",),
+    ("rules",),
+]
+# Keys of Reddit's responses, the dumps and the release that only look like one of those that are read.
+LOOKALIKES = re.compile(r"\w+_(html|clean|prefixed)|retrieved_utc|site_rules|subreddit_(type|id)")
 
 
 class Rule(Struct):
@@ -76,7 +96,50 @@ class Heading(Struct):
     display_name: str | None = None
 
 
-parse_heading, parse_entry, parse_entries = Parser(Heading), Parser(Entry), Parser(list[Entry])
+parse_heading, parse_json = Parser(Heading), Parser(object)
+RULE_KEYS = [(key,) for key in RuleEntry.__struct_fields__]
+
+
+def is_near_miss(key: str, known: str) -> bool:
+    """A slip in spelling, case or punctuation, or a short form such as `desc` or `reason`."""
+    typed, right = (re.sub(r"[\W_]", "", text.lower()) for text in (key, known))
+    is_short_form = len(typed) >= 4 and (right.startswith(typed) or right.endswith(typed))
+    return is_short_form or difflib.SequenceMatcher(None, typed, right).ratio() >= 0.75
+
+
+def check_keys(value: Any, known: Sequence[tuple[str, ...]], where: str) -> None:
+    """Refuses a key that was meant for a known one that is absent. Others are passed over: Reddit sends a hundred."""
+    if not isinstance(value, dict):
+        return
+    unknown = sorted(value.keys() - {key for spellings in known for key in spellings})
+    absent = [spellings for spellings in known if not value.keys() & spellings]
+    for key in unknown:
+        for spellings in absent:
+            if not LOOKALIKES.fullmatch(key) and any(is_near_miss(key, spelling) for spelling in spellings):
+                raise UserError(f'{where}: the key "{key[:60]}" is not read. Rename it "{spellings[0]}", or remove it.')
+
+
+def check_entry(value: Any, where: str) -> None:
+    if not isinstance(value, dict):
+        return
+    if isinstance(value.get("subreddits"), list):
+        for entry in value["subreddits"]:
+            check_entry(entry, where)
+    elif value.get("data"):
+        check_entry(value["data"], where)
+    else:
+        check_keys(value, ENTRY_KEYS, where)
+        for rule in value["rules"] if isinstance(value.get("rules"), list) else []:
+            check_keys(rule, RULE_KEYS, f"{where}, in a rule")
+
+
+def parse_entries(text: bytes | bytearray, where: str) -> list[Entry]:
+    document = parse_json(text)
+    for value in document if isinstance(document, list) else [document]:
+        check_entry(value, where)
+    if isinstance(document, list):
+        return msgspec.convert(document, list[Entry], strict=False)
+    return [msgspec.convert(document, Entry, strict=False)]
 
 
 def numbered(entries: list[RuleEntry]) -> list[Rule]:
@@ -94,11 +157,16 @@ def numbered(entries: list[RuleEntry]) -> list[Rule]:
 
 def find_rule_files(places: Sequence[str]) -> list[files.File]:
     given = set(map(files.absolute, places))
-    found = [
-        file
-        for file in files.list_files(places)
-        if file.uri in given or (re.search(f"{ENDING}$", file.name) and not recognise(file))
-    ]
+    found = []
+    for file in files.list_files(places):
+        if file.uri not in given and (recognise(file) or NOT_RULES.fullmatch(file.name)):
+            continue
+        if file.uri not in given and not re.search(f"{ENDING}$", file.name, re.IGNORECASE):
+            raise UserError(
+                f"{file.uri} may hold rules, but only .json, .jsonl and .ndjson files are read, plain or compressed. "
+                "Save it as one of those, or move it out of the --rules folder."
+            )
+        found.append(file)
     if not found:
         raise UserError(f"No rules file found in {', '.join(places)}. Give --rules a .json, .jsonl or .zst file.")
     return found
@@ -120,14 +188,13 @@ def entries_of(
                 continue
             if is_first and not (text.startswith(b"{") and text.endswith(b"}")):
                 document = b"\n".join([b"\n" * (number - 1) + text, *lines])
-                listed = parse_entries(document) if text.startswith(b"[") else [parse_entry(document)]
-                yield from ((number, entry) for entry in listed)
+                yield from ((number, entry) for entry in parse_entries(document, file.uri))
                 return
             is_first = False
             # The name first: an odd line about some other subreddit is no reason to stop, and most are others'.
             heading = parse_heading(text)
             if (name := heading.subreddit or heading.display_name) is None or subreddit_name(name) in wanted:
-                yield number, parse_entry(text)
+                yield number, parse_entries(text, f"{file.uri}, line {number}")[0]
     except UNREADABLE as error:
         raise UserError(
             f"{file.uri}, from line {number}: {str(error)[:200]}. A rules file is UTF-8 JSON, "
@@ -138,7 +205,7 @@ def entries_of(
 def named_entries(
     file: files.File, wanted: Collection[str], on_read: Callable[[int], object]
 ) -> Iterator[tuple[str, Entry]]:
-    folder = file.uri.split("/")[-2] if file.name in ("about.json", "rules.json") else None
+    folder = file.uri.split("/")[-2] if file.name.lower() in ("about.json", "rules.json") else None
     for number, outer in entries_of(file, wanted, on_read):
         for entry in [outer.data or outer] if outer.subreddits is None else outer.subreddits:
             if outer.subreddits is not None and entry.over18 is None:
