@@ -2,8 +2,9 @@
 
 import hashlib
 import re
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+import time
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from itertools import chain, zip_longest
@@ -16,10 +17,13 @@ from plurule_spark.config import Images
 from plurule_spark.journal import Journal, read_journal
 from plurule_spark.models.request import Picture
 from plurule_spark.progress import bar
-from plurule_spark.reddit.download import Downloader, NotTriedError, UnavailableError, check_image
+from plurule_spark.reddit.download import CERTAINLY_GONE, Downloader, NotTriedError, UnavailableError, check_image
 from plurule_spark.workspace import Workspace, digest
 
 THREADS = 32
+JOURNAL = "journal/images"
+# An address that never gives an image is given up in the end, or no build would ever be finished.
+ODD_ANSWERS_BEFORE_GONE, ODD_SECONDS_BEFORE_GONE = 3, 7 * 24 * 3600
 
 
 class Post(NamedTuple):
@@ -45,6 +49,34 @@ class Attempt(Struct):
 
     result: Fetched
     caps: str
+    utc: int | None = None
+
+
+def outcome(attempts: Sequence[Attempt], caps: str, stored: Collection[str]) -> Fetched | None:
+    """What the attempts at one address have settled, if anything."""
+    for attempt in attempts:
+        if attempt.result.sha256 in stored:
+            return attempt.result
+    refusals = [attempt for attempt in attempts if attempt.result.status == "gone" and attempt.caps == caps]
+    for attempt in refusals:
+        if CERTAINLY_GONE.match(attempt.result.detail or ""):
+            return attempt.result
+    times = [attempt.utc for attempt in refusals if attempt.utc]
+    if len(times) >= ODD_ANSWERS_BEFORE_GONE and max(times) - min(times) >= ODD_SECONDS_BEFORE_GONE:
+        return max(refusals, key=lambda attempt: attempt.utc or 0).result
+    return None
+
+
+def forget_failures(workspace: Workspace) -> None:
+    """Has the next download ask again for every image but those that are had."""
+    folder = workspace.own(JOURNAL)
+    earlier = files.names_in(folder)
+    with Journal(folder) as journal:
+        for attempt in read_journal(folder, Attempt, earlier):
+            if attempt.result.status == "ok":
+                journal.add(attempt)
+    for name in earlier:
+        files.remove(f"{folder}/{name}")
 
 
 def store(workspace: Workspace, limits: Images, source: str, data: bytes) -> Fetched:
@@ -87,18 +119,15 @@ def from_folder(workspace: Workspace, limits: Images, folder: str, posts: Sequen
 
 def download(workspace: Workspace, limits: Images, urls: Sequence[str]) -> dict[str, Fetched]:
     """Each URL once. What is had or gone is known from the journal, so only the rest is asked for."""
-    folder, stored = workspace.own("journal/images"), set(files.names_in(workspace.media))
+    folder, stored = workspace.own(JOURNAL), set(files.names_in(workspace.media))
     caps = digest([limits.max_mb, limits.max_megapixels, limits.allow_private_addresses])[:8]
-    attempts = read_journal(folder, Attempt)
-    failures = Counter(attempt.result.source for attempt in attempts)
-    results = {
-        attempt.result.source: attempt.result
-        for attempt in sorted(attempts, key=lambda attempt: attempt.result.status)
-        if attempt.result.sha256 in stored or (attempt.result.status == "gone" and attempt.caps == caps)
-    }
+    attempts = defaultdict(list)
+    for attempt in read_journal(folder, Attempt):
+        attempts[attempt.result.source].append(attempt)
+    results = {url: result for url, own in attempts.items() if (result := outcome(own, caps, stored))}
     by_host = defaultdict(list)
     # Those that failed most often go last, or they would make the downloader give up on their host every time.
-    for url in sorted(set(urls) - results.keys(), key=lambda url: (failures[url], url)):
+    for url in sorted(set(urls) - results.keys(), key=lambda url: (len(attempts[url]), url)):
         by_host[tuple(url.split("/")[2:3])].append(url)
     # Hosts take turns, so that the threads do not all wait for one of them.
     todo = list(filter(None, chain.from_iterable(zip_longest(*by_host.values()))))
@@ -116,7 +145,10 @@ def download(workspace: Workspace, limits: Images, urls: Sequence[str]) -> dict[
                 results[url] = Fetched(url, error.status, str(error))
                 if isinstance(error, NotTriedError):
                     return
-            journal.add(Attempt(results[url], caps))
+            attempt = Attempt(results[url], caps, int(time.time()))
+            journal.add(attempt)
+            if attempt.result.status == "gone" and not outcome([*attempts[url], attempt], caps, stored):
+                results[url] = Fetched(url, "try_later", attempt.result.detail)
 
         try:
             for done in as_completed([pool.submit(fetch, url) for url in todo]):

@@ -1,19 +1,22 @@
 """Image sources and downloads. Every address here is a server of the test's own, on loopback."""
 
 import io
+import json
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
 
-from plurule_spark import config
+from plurule_spark import config, media
 from plurule_spark.demo.sample import draw
-from plurule_spark.media import Post, gather_images
+from plurule_spark.media import Post, forget_failures, gather_images
 from plurule_spark.models.pictures import open_picture
 from plurule_spark.reddit import download
 from plurule_spark.reddit.image_urls import image_urls
 from plurule_spark.workspace import Workspace
+from tests.helpers import json_lines
 from tests.servers import serving
 
 PNG = draw("loaf")
@@ -48,11 +51,7 @@ def test_gone_and_try_later_differ_and_only_the_second_is_tried_again(tmp_path):
         "/moved": (302, b"", {"location": "/ok"}),
         "/404": (404, b""),
         "/deleted": (302, b"", {"location": "/removed.png"}),
-        "/loop": (302, b"", {"location": "/loop"}),
         "/file": (302, b"", {"location": "file:///x.png"}),
-        "/page": b"<html>",
-        "/half": PNG[: len(PNG) // 2],
-        "/tiff": encoded((9, 9), "TIFF"),
         "/heavy": PNG + bytes(2 * 10**6),
         "/vast": encoded((2000, 2000), "PNG"),
         "/busy": (429, b"", {"retry-after": "0"}),
@@ -63,13 +62,62 @@ def test_gone_and_try_later_differ_and_only_the_second_is_tried_again(tmp_path):
     with serving(lambda request: replies[request.path]) as server:
         urls = [server.url + path for path in replies]
         results = fetch(tmp_path, urls, *caps)
-        assert [result.status for result in results] == ["ok"] * 2 + ["gone"] * 9 + ["try_later"] * 3
+        assert [result.status for result in results] == ["ok"] * 2 + ["gone"] * 5 + ["try_later"] * 3
         assert (results[1].name, (tmp_path / "media" / results[1].sha256).read_bytes()) == ("p1_2.png", PNG)
         assert server.seen[0].headers["accept"] == "image/*"
         server.seen.clear()
         replies |= dict.fromkeys(["/busy", "/down", "/short"], PNG)
         assert [result.status for result in fetch(tmp_path, urls, *caps)][-4:] == ["gone", "ok", "ok", "ok"]
         assert sorted(request.path for request in server.seen) == ["/busy", "/down", "/short"]
+
+
+@pytest.mark.parametrize(
+    "oddity",
+    [b"<html>", b"", PNG[:99], encoded((9, 9), "TIFF"), (302, b"", {"location": "/a"}), (400, b""), (451, b"")],
+    ids=["page", "empty", "half", "tiff", "loop", "400", "451"],
+)
+def test_an_odd_answer_is_not_gone_for_good(tmp_path, oddity):
+    replies = [oddity]
+    with serving(lambda _: replies[-1]) as server:
+        assert fetch(tmp_path, [f"{server.url}/a"])[0].status == "try_later"
+        replies.append(PNG)
+        assert fetch(tmp_path, [f"{server.url}/a"])[0].status == "ok"
+
+
+def test_a_link_that_is_a_page_for_a_week_is_given_up(tmp_path, monkeypatch):
+    with serving(lambda _: b"<html>") as server:
+
+        def status_on(day):
+            monkeypatch.setattr(media, "time", SimpleNamespace(time=lambda: 86400 * day))
+            return fetch(tmp_path, [server.url])[0].status
+
+        assert [status_on(day) for day in (1, 1, 1, 7, 8, 9)] == ["try_later"] * 4 + ["gone"] * 2
+        assert len(server.seen) == 5
+
+
+def test_a_page_in_a_journal_of_format_1_is_asked_for_again(tmp_path):
+    with serving(lambda _: (404, b"")) as server:
+        urls = [f"{server.url}/lost", f"{server.url}/page"]
+        fetch(tmp_path, urls)
+        (journal,) = (tmp_path / "_plurule/journal/images").iterdir()
+        caps = json.loads(journal.read_text().splitlines()[0])["caps"]
+        details = zip(urls, ["HTTP 404", "not a whole JPEG, PNG, GIF, WebP or BMP"], strict=True)
+        lines = [{"result": {"source": url, "status": "gone", "detail": why}, "caps": caps} for url, why in details]
+        journal.write_bytes(json_lines(lines))
+        server.seen.clear()
+        fetch(tmp_path, urls)
+        assert [request.path for request in server.seen] == ["/page"]
+
+
+def test_forgetting_failures_keeps_the_images_that_are_had(tmp_path):
+    replies = {"/first": PNG, "/second": (404, b"")}
+    with serving(lambda request: replies[request.path]) as server:
+        urls = [server.url + path for path in replies]
+        assert [result.status for result in fetch(tmp_path, urls)] == ["ok", "gone"]
+        replies |= {"/first": (404, b""), "/second": PNG}
+        forget_failures(Workspace(tmp_path))
+        assert [result.status for result in fetch(tmp_path, urls)] == ["ok", "ok"]
+        assert len(server.seen) == 3
 
 
 def test_a_private_address_is_refused_by_default_and_behind_a_redirect(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import io
 import ipaddress
+import re
 import socket
 import threading
 import time
@@ -24,6 +25,8 @@ ATTEMPTS = 3
 FAILURES_BEFORE_GIVING_UP = 12
 # A 403 is as likely to be a block on this machine as a lost image.
 PASSING_STATUSES = (401, 403, 408, 425, 429)
+# The details of `gone` that settle it. The others, such as a page in place of the image, may be a passing block.
+CERTAINLY_GONE = re.compile(r"HTTP 404|HTTP 410|imgur's placeholder|larger than|more than|not a web address")
 NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
