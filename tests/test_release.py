@@ -1,21 +1,28 @@
 """Import, hydrate, export, audit and sample."""
 
+import contextlib
+import itertools
 import json
+import re
 import shutil
 
 import datasets
+import pyarrow.parquet as pq
 import pytest
 import zstandard
 
 from plurule_spark.api import PluRule
 from plurule_spark.demo.sample import load_sample
 from plurule_spark.dumps.find import find_dumps
-from plurule_spark.dumps.records import base36
+from plurule_spark.dumps.records import CommentLine, base36
 from plurule_spark.dumps.whereabouts import Whereabouts, month_start
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.results import Metric
 from plurule_spark.instance import Instance
+from plurule_spark.release.card import HOLDS_NO_TEXT
 from plurule_spark.release.importing import find_media
+from plurule_spark.release.reading import record_of
+from plurule_spark.release.writing import comment_json
 from tests.helpers import comment, read_zst, shared, write_dump
 
 
@@ -109,8 +116,91 @@ def test_default_exports_hold_no_text_name_or_image(finished_demo, tmp_path):
     for private in ("crustpunk", "hazel", "sliced white", "Third sourdough", ".png"):
         assert private not in exported
     (tmp_path / "README.md").write_text("mine")
-    with pytest.raises(UserError, match="would replace"):
+    with pytest.raises(UserError, match=r"README\.md was not written by plurule export"):
         finished_demo.export(tmp_path)
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_no_order_of_exports_leaves_text_under_a_card_that_denies_it(finished_demo, tmp_path):
+    forms = [("release", False), ("parquet", False), ("parquet", True), ("hydrated", False), ("prompts", False)]
+    for number, order in enumerate(itertools.permutations(forms, 2)):
+        out = tmp_path / str(number)
+        for form, with_text in order:
+            with contextlib.suppress(UserError):
+                finished_demo.export(out, form, with_text=with_text)
+        held = contents(out)
+        has_text = any(name.endswith((".png", ".jpg", ".jsonl")) for name in held)
+        assert has_text != (HOLDS_NO_TEXT.encode() in held.get("README.md", b"")), order
+    finished_demo.export(out := tmp_path / "public")
+    before = contents(out)
+    for write in (finished_demo.report, finished_demo.annotation_sheets):
+        with pytest.raises(UserError, match="holds no Reddit users' content"):
+            write(out)
+    with pytest.raises(UserError, match="holds no Reddit users' content"):
+        finished_demo.export(out / "prompts", "prompts")
+    assert contents(out) == before
+
+
+@pytest.mark.parametrize("has_listing", [True, False])
+@pytest.mark.parametrize("name", ["train.parquet", "val_dehydrated_clustered.json.zst", "README.md"])
+def test_an_export_replaces_only_its_own_files(finished_demo, tmp_path, name, has_listing):
+    for form in ("release", "parquet"):
+        finished_demo.export(tmp_path, form)
+    ours = (tmp_path / name).read_bytes()
+    theirs = zstandard.compress(read_zst(tmp_path / name)) if name.endswith(".zst") else ours + b"Mine.\n"
+    (tmp_path / name).write_bytes(theirs)
+    if not has_listing:
+        (tmp_path / ".plurule-export.json").unlink()
+    before = contents(tmp_path)
+    with pytest.raises(UserError, match=f"{name} was not written"):
+        finished_demo.export(tmp_path, "parquet", "test")
+    assert contents(tmp_path) == before
+    (tmp_path / name).write_bytes(ours)
+    finished_demo.export(tmp_path, "parquet", "test")
+    # Without a listing, nothing says that the other files come from these instances.
+    assert (tmp_path / "train.parquet").exists() == has_listing
+    assert ("train.parquet" in (tmp_path / "README.md").read_text()) == has_listing
+
+
+def test_an_export_without_text_names_no_profile_and_still_scores(demo_copy, spark, tmp_path):
+    project = PluRule(demo_copy, spark=spark)
+    project.export(tmp_path / "out", "parquet")
+    project.export(tmp_path / "whole", "hydrated")
+    for path in (tmp_path / "whole").glob("*.zst"):
+        document = json.loads(read_zst(path).replace(b"breadclub", b"U_Quilt_Maker"))
+        document["metadata"]["note"] = "Thanks to quilt_maker"
+        for community in (row for row in document["subreddits"] if row["subreddit"] == "U_Quilt_Maker"):
+            community |= {"title": "Jo Doe", "description": "I am Jo Doe", "subreddit_cluster_label": "Quilt Maker"}
+            names = {rule["short_name_clean"] for rule in community["rules"]}
+            for rule in community["rules"]:
+                rule["description_html"] = rule["description"] = "Ask quilt\\_maker"
+            text = json.dumps(community)
+            for name in names:
+                text = text.replace(json.dumps(name), json.dumps(f"{name}, says QuiltMaker"))
+            community |= json.loads(text)
+        path.write_bytes(zstandard.compress(json.dumps(document).encode()))
+    source = PluRule(tmp_path / "source", spark=spark)
+    source.import_release(tmp_path / "whole")
+    source.export(tmp_path / "out")
+    assert not list((tmp_path / "out").glob("*.parquet"))  # they were of other instances
+    source.export(tmp_path / "out", "parquet")
+    exported = [read_zst(path) for path in (tmp_path / "out").glob("*.zst")]
+    exported += [pq.read_table(path).to_pylist() for path in (tmp_path / "out").glob("*.parquet")]
+    assert not re.search("quilt|Jo Doe", str([exported, (tmp_path / "out/README.md").read_text()]), re.I)
+    assert len(set(re.findall(r"u_profile_\w+", str(exported)))) == 1
+    again = PluRule(tmp_path / "again", spark=spark)
+    again.import_release(tmp_path / "out")
+    assert again.evaluate("baseline").instances == 4
+
+
+@pytest.mark.parametrize(("removal_type", "takedown"), [("removed", "removed"), ("deleted", "withdrawn")])
+def test_a_takedown_survives_a_hydrated_export(removal_type, takedown):
+    line = comment("c1") | {"_meta": {"was_deleted_later": True, "removal_type": removal_type}}
+    record = record_of(line, CommentLine)
+    assert record.takedown == takedown and record_of(comment_json(record), CommentLine) == record
 
 
 def test_a_bad_release_file_is_refused_and_changes_nothing(finished_demo, tmp_path):

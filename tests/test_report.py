@@ -3,7 +3,9 @@
 import csv
 import io
 import itertools
+import json
 import os
+import re
 import shutil
 
 import pytest
@@ -13,6 +15,7 @@ from playwright.sync_api import sync_playwright
 
 from plurule_spark.api import PluRule
 from plurule_spark.demo.sample import load_sample
+from plurule_spark.errors import UserError
 from plurule_spark.evaluate.results import Prediction
 from plurule_spark.instance import Instance
 from plurule_spark.report import figures
@@ -75,7 +78,8 @@ def test_the_releases_report_needs_no_jvm_and_filters_by_cluster(released, visit
 def test_no_two_labels_of_a_figure_overlap(finished_demo, released, mapped):
     for project in (finished_demo, released, mapped):
         with figures.styled():
-            content = sections(project.workspace, project.settings, scored_runs(project.workspace, project.settings)[0])
+            runs = scored_runs(project.workspace, project.settings)[0]
+            content = sections(project.workspace, project.settings, runs, {})
             for chart in (block for blocks in content.values() for block in blocks if isinstance(block, figures.Chart)):
                 canvas, drawn = FigureCanvasAgg(chart.figure), []
                 canvas.draw()
@@ -104,6 +108,38 @@ def test_text_stays_text_in_the_page(demo_copy, spark, visit):
     page = visit(project.report())
     assert page.inner_text("blockquote.target") == f"{MARKUP} ask [user] or [user]"
     assert page.title() == "PluRule report" and MARKUP in page.inner_text("#by_rule_cluster")
+
+
+def test_a_cluster_named_after_an_account_is_renamed_everywhere(demo_copy, spark):
+    project = PluRule(demo_copy, spark=spark)
+    job, instances = project.job(), project.workspace.rows("instances", Instance)
+    for number, row in enumerate(sorted(instances, key=lambda row: row.split or "")):
+        row.subreddit, row.subreddit_cluster = "U_Quilt_Maker", ["Quilt Maker", "quiltmaker"][number % 2]
+        row.rule_cluster = row.submission.title = "Quilt-Maker's art"
+    with job.writing():
+        job.write("instances", job.frame(instances, Instance))
+    project.report()
+    for path in [demo_copy / "report/index.html", *(demo_copy / "report/tables").iterdir()]:
+        assert not re.search("quilt.?maker", path.read_text(), re.I), path
+    assert "[user] 2" in (demo_copy / "report/tables/by_subreddit_cluster.csv").read_text()
+
+
+def test_a_report_replaces_only_its_own_files(finished_demo, tmp_path):
+    finished_demo.report(tmp_path)
+    # As format 1 left it: names without hashes, and the page not among them.
+    (tmp_path / "tables/stale.md").write_text("**An earlier table**")
+    names = [str(path.relative_to(tmp_path)) for path in tmp_path.glob("*/*")]
+    (tmp_path / ".plurule-report.json").write_text(json.dumps(names))
+    (tmp_path / "tables/mine.csv").write_text("mine")
+    page = (tmp_path / "index.html").read_bytes()
+    (tmp_path / "index.html").write_text("<title>My site</title>")
+    with pytest.raises(UserError, match=r"index\.html was not written by plurule report"):
+        finished_demo.report(tmp_path)
+    assert (tmp_path / "tables/stale.md").exists()
+    (tmp_path / "index.html").write_bytes(page)
+    os.utime(tmp_path / ".plurule-report.json")
+    finished_demo.report(tmp_path)
+    assert (tmp_path / "tables/mine.csv").exists() and not (tmp_path / "tables/stale.md").exists()
 
 
 def test_text_stays_text_in_the_tables():

@@ -1,12 +1,18 @@
 """The dataset card that goes with an export."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 
 from plurule_spark import __version__
 from plurule_spark.report.dataset import SplitCounts
 
+CARD = "README.md"
 SIGNATURE = "Exported by plurule-spark"
 HOLDS_TEXT = "This export holds Reddit users' text, account names and images. Check Reddit's terms before you share it."
+HOLDS_NO_TEXT = "This export holds ids, rules, options and labels, and no comment text, account name or image."
+AS_WRITTEN = (
+    "A subreddit's rules and description are as its moderators published them, with any account that they mention."
+)
 LIMITS = [
     "Only public moderator replies are seen, so silent removals and the worst violations are missing.",
     "Most of the data is English.",
@@ -18,16 +24,12 @@ LIMITS = [
 ]
 
 
-def card(counts: Sequence[SplitCounts], origin: str, has_text: bool, is_parquet: bool) -> str:
+def card(counts: Sequence[SplitCounts], origin: str, has_text: bool, parquet_splits: Collection[str]) -> str:
     front = ["pretty_name: PluRule", "task_categories: [multiple-choice]"]
-    if is_parquet:
+    if parquet_splits:
         front += ["configs:", "- config_name: default", "  data_files:"]
-        front += [f"  - {{split: {row.split}, path: {row.split}.parquet}}" for row in counts]
-    content = (
-        HOLDS_TEXT
-        if has_text
-        else "This export holds ids, rules, options and labels, and no comment text, account name or image."
-    )
+        front += [f"  - {{split: {split}, path: {split}.parquet}}" for split in parquet_splits]
+    content = HOLDS_TEXT if has_text else f"{HOLDS_NO_TEXT} {AS_WRITTEN}"
     lines = [
         *("---", *front, "---", "", "# PluRule", ""),
         "Which rule of a Reddit community does a comment break, if any? Each instance pairs a thread in which a "
@@ -46,3 +48,16 @@ def card(counts: Sequence[SplitCounts], origin: str, has_text: bool, is_parquet:
         *(f"- {limit}" for limit in LIMITS),
     ]
     return "\n".join(lines) + "\n"
+
+
+def is_unedited(text: str) -> bool:
+    """Whether a card has our wording, and nothing else, around what differs between exports."""
+    varying = re.compile(
+        rf"configs:|- config_name: default|  data_files:|  - {{split: \w+, path: \w+\.parquet}}|\| \w+ [\d,| ]+|"
+        rf"{SIGNATURE} .*({re.escape(HOLDS_TEXT)}|{re.escape(HOLDS_NO_TEXT)}( {re.escape(AS_WRITTEN)})?)"
+    )
+    theirs, ours = (
+        [line for line in version.splitlines() if not varying.fullmatch(line)]
+        for version in (text, card([], "", False, []))
+    )
+    return theirs == ours

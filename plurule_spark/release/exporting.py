@@ -6,19 +6,28 @@ from typing import Any
 
 import msgspec
 import pyarrow.parquet as pq
-import zstandard
 
 from plurule_spark import files
 from plurule_spark.config import Settings
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.prompts import CONTEXTS, prompt
 from plurule_spark.instance import SIDES, SPLITS, Instance
+from plurule_spark.output_folder import Copy, OutputFolder
 from plurule_spark.progress import say
-from plurule_spark.release.card import HOLDS_TEXT, SIGNATURE, card
+from plurule_spark.release.card import CARD, card
+from plurule_spark.release.folder import (
+    PROMPTS,
+    SPLIT_FILE,
+    check_holds_no_text,
+    check_text_may_go,
+    export_folder,
+    packed,
+)
+from plurule_spark.release.profiles import without_profile_names
 from plurule_spark.release.writing import media_paths, release_json
 from plurule_spark.report.dataset import dataset_counts
 from plurule_spark.rows import to_table
-from plurule_spark.workspace import Workspace
+from plurule_spark.workspace import Workspace, digest
 
 FORMATS = ("release", "hydrated", "parquet", "prompts")
 REDDIT_CONTENT = ["mod_comment", "submission", "violating_thread", "compliant_thread", "images"]
@@ -72,45 +81,74 @@ def parquet_bytes(instances: Sequence[Instance], with_text: bool) -> bytes:
     return stream.getvalue()
 
 
+def data_files(
+    instances: Sequence[Instance], settings: Settings, form: str, made_by: dict[str, Any], has_text: bool
+) -> dict[str, bytes]:
+    if form == "prompts":
+        return {PROMPTS: prompt_lines(instances, settings)}
+    written = {}
+    for split in SPLITS:
+        if not (own := [row for row in instances if row.split == split]):
+            continue
+        if form == "parquet":
+            written[f"{split}.parquet"] = parquet_bytes(own, has_text)
+        else:
+            name = f"{split}_{'hydrated' if has_text else 'dehydrated'}_clustered.json.zst"
+            written[name] = packed(release_json(own, made_by, has_text))
+    return written
+
+
+def image_files(workspace: Workspace, instances: Sequence[Instance], form: str) -> dict[str, Copy]:
+    return {
+        picture.name if form == "prompts" else path: Copy(f"{workspace.media}/{picture.sha256}", picture.sha256)
+        for row in instances
+        for picture, path in zip(row.images, media_paths(row), strict=True)
+    }
+
+
+def still_current(folder: OutputFolder, version: str, form: str) -> list[str]:
+    """The files of other splits and formats, if they were exported from the same instances."""
+    if folder.listing.version != version:
+        return []
+    if form == "prompts":  # the images at the top went with the earlier prompts
+        return [name for name in folder.own if name == CARD or SPLIT_FILE.fullmatch(name) or name.startswith("media/")]
+    return list(folder.own)
+
+
 def export(workspace: Workspace, settings: Settings, out: str, form: str, split: str | None, with_text: bool) -> None:
     if form not in FORMATS or (with_text and form == "release"):
         raise UserError(f"The formats are {', '.join(FORMATS)}. --with-text goes with parquet; release has no text.")
     workspace.require("instances")
     out, made_by, has_text = files.absolute(out), provenance(workspace), with_text or form in ("hydrated", "prompts")
-    instances = [row for row in workspace.rows("instances", Instance) if row.split and split in (None, row.split)]
+    everything = [row for row in workspace.rows("instances", Instance) if row.split]
+    version = digest([sorted(map(digest, everything)), made_by])
+    if not has_text:
+        everything = without_profile_names(everything)
+    instances = [row for row in everything if split in (None, row.split)]
     usable = [row for row in instances if row.has_text or form != "prompts"]
     if not usable:
         raise UserError(f"There is no {split or ''} instance to export. For prompts, run plurule hydrate first.")
-    readme = f"{out}/README.md"
-    if form != "prompts" and files.exists(readme) and SIGNATURE.encode() not in files.read_bytes(readme):
-        raise UserError(f"The dataset card would replace {readme}. Give another --out.")
-    if not has_text and (
-        private := [name for name in files.names_in(out) if "_hydrated" in name or name in ("media", "prompts.jsonl")]
-    ):
-        raise UserError(f"{out} holds {private[0]}, with Reddit users' content. Give this export a folder of its own.")
-    if not has_text and files.exists(readme) and HOLDS_TEXT.encode() in files.read_bytes(readme):
-        raise UserError(f"{out} holds an export with Reddit users' content. Give this export a folder of its own.")
-    written = {}
-    for name in SPLITS if form != "prompts" else []:
-        if not (own := [row for row in usable if row.split == name]):
-            continue
-        if form == "parquet":
-            written[f"{name}.parquet"] = parquet_bytes(own, with_text)
-        else:
-            document = msgspec.json.encode(release_json(own, made_by, has_text))
-            packed = zstandard.ZstdCompressor(write_checksum=True).compress(document)
-            written[f"{name}_{'hydrated' if has_text else 'dehydrated'}_clustered.json.zst"] = packed
-    if form == "prompts":
-        written["prompts.jsonl"] = prompt_lines(usable, settings)
+    if has_text:
+        check_text_may_go(out.rpartition("/")[0])
     else:
-        counts = [row for row in dataset_counts(workspace, settings) if row.split in {row.split for row in usable}]
-        written["README.md"] = card(counts, origin_sentence(workspace, made_by), has_text, form == "parquet").encode()
-    for row in usable if has_text else []:
-        for picture, path in zip(row.images, media_paths(row), strict=True):
-            image = files.read_bytes(f"{workspace.media}/{picture.sha256}")
-            files.write_bytes(f"{out}/{picture.name if form == 'prompts' else path}", image)
-    for name, content in written.items():
-        files.write_bytes(f"{out}/{name}", content)
+        check_holds_no_text(out)
+    if form == "prompts":  # the other formats replace the card
+        check_text_may_go(out)
+    folder = export_folder(out)
+    kept, written = still_current(folder, version, form), data_files(usable, settings, form, made_by, has_text)
+    if form != "prompts":
+        for name in filter(SPLIT_FILE.fullmatch, files.names_in(out)):
+            if name not in folder.own and name not in written:
+                raise folder.refusal(name)  # the card would pass it off as ours
+        present = {name: found["split"] for name in [*kept, *written] if (found := SPLIT_FILE.fullmatch(name))}
+        counts = [row for row in dataset_counts(workspace, settings) if row.split in present.values()]
+        as_parquet = [name for name in SPLITS if f"{name}.parquet" in present]
+        written = {CARD: card(counts, origin_sentence(workspace, made_by), has_text, as_parquet).encode(), **written}
+    images = image_files(workspace, usable, form) if has_text else {}
+    # The card goes first, so that a killed export leaves no text beside one that denies it.
+    removed = folder.write({**written, **images}, kept, version)
     say(f"Wrote {len(usable):,} instances to {out}: {', '.join(written)}")
+    if removed:
+        say(f"Removed {len(removed):,} file(s) of an earlier export, such as {removed[0]}.")
     if has_text and (without := sum(not row.has_text for row in instances)):
         say(f"{without:,} instances lack text, and are {'left out' if form == 'prompts' else 'marked'}.")

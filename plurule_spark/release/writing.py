@@ -23,6 +23,14 @@ def missing(name: str) -> Json:
     return {"hydration_status": "missing", "id": name}
 
 
+def takedown_json(record: Comment | Submission) -> Json:
+    """The mark that the dumps give a record that was taken down after it was archived."""
+    if not record.takedown:
+        return {}
+    removal_type = "removed" if record.takedown == "removed" else "deleted"
+    return {"_meta": {"was_deleted_later": True, "removal_type": removal_type}}
+
+
 def comment_json(comment: Comment) -> Json:
     return {
         "id": comment.id,
@@ -34,6 +42,7 @@ def comment_json(comment: Comment) -> Json:
             key: getattr(comment, key)
             for key in ("subreddit", "author", "body", "created_utc", "score", "distinguished")
         },
+        **takedown_json(comment),
     }
 
 
@@ -42,7 +51,7 @@ def submission_json(post: Submission) -> Json:
     # The authors' prompt code fails on a null url. The image URLs are kept so that hydrate can try them again.
     media = {str(number): {"s": {"u": url}} for number, url in enumerate(post.image_urls)}
     renamed = {"url": post.url or "", "link_flair_text": post.flair, "media_metadata": media or None}
-    return {key: getattr(post, key) for key in same} | renamed
+    return {key: getattr(post, key) for key in same} | renamed | takedown_json(post)
 
 
 def media_paths(instance: Instance) -> list[str]:

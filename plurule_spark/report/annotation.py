@@ -3,22 +3,45 @@
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import NamedTuple
+from urllib.parse import quote
 
 from plurule_spark import files
 from plurule_spark.errors import UserError
 from plurule_spark.instance import Instance
+from plurule_spark.output_folder import OutputFolder
+from plurule_spark.release.folder import check_text_may_go
 from plurule_spark.report.anonymous import anonymiser, community_name
 from plurule_spark.report.formats import csv_bytes
 from plurule_spark.workspace import Workspace, digest
 
 ADJUDICATOR = "adjudicator"
-HEADER = ["id", "subreddit", "moderator's reply", "rules", "answer (rule number, or 0 for none)"]
+HEADER = ["id", "sheet", "subreddit", "moderator's reply", "rules", "answer (rule number, or 0 for none)"]
 CELL_CHARACTERS = 30_000  # Excel splits a longer cell over rows
+# What file managers, browsers and people add to the name of a copy.
+COPY_MARKS = re.compile(
+    r"^(?:copy|backup) of |"
+    r"(?: ?\((?:\d+|[^()]*copy[^()]*)\)| - [ck][oó]p\w+|[ ._-]+(?:copy(?: ?\d+)?|backup|bak|old|final|v\d+))+$"
+)
 
 
-def sheet_bytes(instances: Sequence[Instance]) -> bytes:
+class Sheet(NamedTuple):
+    uri: str
+    annotator: str
+    is_marked: bool  # by the sheet column, and not only by the file's name
+    answers: dict[str, int | None]
+
+
+def sheet_mark(annotator: str) -> str:
+    """In ASCII and unlike a number, so that a spreadsheet saves it unchanged."""
+    return quote(f"{annotator}.csv".lower(), safe=" ").lower()
+
+
+def sheet_bytes(instances: Sequence[Instance], annotator: str) -> bytes:
+    """Each row names its sheet, so that a copy is known under any file name."""
     rows = []
     for instance in instances:
         assert instance.mod_comment
@@ -28,7 +51,7 @@ def sheet_bytes(instances: Sequence[Instance]) -> bytes:
         )
         texts = (hide(text)[:CELL_CHARACTERS] for text in (instance.mod_comment.body, rules))
         # With its prefix, no spreadsheet takes an id such as 12e45 for a number.
-        rows.append([f"t1_{instance.mod_comment_id}", community_name(instance), *texts, ""])
+        rows.append([f"t1_{instance.mod_comment_id}", sheet_mark(annotator), community_name(instance), *texts, ""])
     return csv_bytes([HEADER, *rows])
 
 
@@ -38,7 +61,7 @@ def write_sheets(workspace: Workspace, out: str, annotators: Sequence[str], coun
     if (
         count < 1
         or len(names) < len(annotators)
-        or ADJUDICATOR in names
+        or any(name.startswith(ADJUDICATOR) for name in names)
         or not all(re.fullmatch(r"\w[\w -]*", name) for name in names)
     ):
         raise UserError("Give a --count of 1 or more, and --annotators as distinct names of letters and digits.")
@@ -47,13 +70,13 @@ def write_sheets(workspace: Workspace, out: str, annotators: Sequence[str], coun
     english = [row for row in workspace.rows("instances", Instance, language="en") if row.split and row.mod_comment]
     if not (drawn := sorted(english, key=lambda row: digest([seed, "annotate", row.mod_comment_id]))[:count]):
         raise UserError("No English instance has its moderator's reply. Run plurule hydrate first.")
-    for name in annotators:
-        files.write_bytes(f"{out}/{name}.csv", sheet_bytes(drawn))
+    check_text_may_go(out)
+    OutputFolder(out, "annotate").write({f"{name}.csv": sheet_bytes(drawn, name) for name in annotators})
     return f"Wrote sheets of {len(drawn)} instances to {out}. Fill in the last column; save as CSV."
 
 
-def sheet_rows(file: files.File) -> list[tuple[int, str, str]]:
-    """(row number, id, answer). Those two columns are ASCII, so the encoding of the others does not matter."""
+def sheet_rows(file: files.File) -> list[tuple[int, dict[str, str]]]:
+    """Numbered rows, by the first word of each title. The columns that are read are ASCII in any encoding."""
     text = files.read_bytes(file.uri).decode("utf-8-sig", "replace")
     for delimiter in ",;\t" if "\0" not in text[:4] else "":
         try:
@@ -63,19 +86,31 @@ def sheet_rows(file: files.File) -> list[tuple[int, str, str]]:
         for number, row in enumerate(rows, 1):
             titles = [next(iter(re.findall("[a-z]+", cell.lower())), "") for cell in row]
             if titles.count("id") == titles.count("answer") == 1:
-                cells = ((line + [""] * len(row), place) for place, line in enumerate(rows[number:], number + 1))
                 return [
-                    (place, line[titles.index("id")].strip(), line[titles.index("answer")].strip())
-                    for line, place in cells
+                    (place, dict(zip(titles, map(str.strip, line), strict=False)))
+                    for place, line in enumerate(rows[number:], number + 1)
                 ]
     raise UserError(
         f"{file.uri} lacks the columns id and answer, or is not CSV. Save it as CSV UTF-8, with its header."
     )
 
 
-def read_sheet(file: files.File, instances: Mapping[str, Instance]) -> dict[str, int | None]:
+def annotator_of(file: files.File, marks: set[str]) -> str:
+    """From the sheet column, or from the file's name where there is none."""
+    stem = file.name.rpartition(".")[0].lower()
+    named = COPY_MARKS.sub("", stem) or stem
+    if named.startswith(ADJUDICATOR):
+        return sheet_mark(ADJUDICATOR)
+    if len(marks) > 1:
+        raise UserError(f"{file.uri} has rows of the sheets {' and '.join(sorted(marks)[:2])}. Give it one person's.")
+    return min(marks) if marks else sheet_mark(named)
+
+
+def read_sheet(file: files.File, instances: Mapping[str, Instance]) -> Sheet:
     answers: dict[str, int | None] = {}
-    for number, cell, answer in sheet_rows(file):
+    marks = set()
+    for number, row in sheet_rows(file):
+        cell, answer = row.get("id", ""), row.get("answer", "")
         if (not cell and not answer) or cell.lower() == "id":
             continue
         name, where = cell.lower().removeprefix("t1_"), f"{file.uri}, row {number}"
@@ -86,7 +121,38 @@ def read_sheet(file: files.File, instances: Mapping[str, Instance]) -> dict[str,
         if answer and (not chosen or int(chosen[1]) > rules):
             raise UserError(f"{where}: the answer {answer[:40]!r} must be one rule's number from 1 to {rules}, or 0.")
         answers[name] = int(chosen[1]) if chosen else None
-    return answers
+        if mark := row.get("sheet"):
+            marks.add(mark.lower())
+    return Sheet(file.uri, annotator_of(file, marks), bool(marks), answers)
+
+
+def without_copies(sheets: Sequence[Sheet]) -> tuple[dict[str, Sheet], list[str]]:
+    """Each annotator's fullest sheet, and remarks on the rest. A copy may lack answers, but may not differ in one."""
+    by_annotator = defaultdict(list)
+    for sheet in sorted(sheets, key=lambda sheet: (-len(answered(sheet)), len(sheet.uri))):
+        by_annotator[sheet.annotator].append(sheet)
+    remarks = []
+    for fullest, *copies in by_annotator.values():
+        for copy in copies:
+            if differing := answered(copy) - answered(fullest):
+                cure = "name in its sheet column" if copy.is_marked else "file name, such as the person's"
+                raise UserError(
+                    f"{fullest.uri} and {copy.uri} are copies of one sheet, and differ on t1_{min(differing)[0]}. "
+                    f"Move the wrong one away. If two people filled them in, give each its own {cure}."
+                )
+            remarks.append(f"{copy.uri} is a copy of {fullest.uri}, and is not counted.")
+    originals = {annotator: own[0] for annotator, own in by_annotator.items()}
+    for first, second in combinations(originals.values(), 2):
+        if not (first.is_marked and second.is_marked) and first.answers == second.answers:
+            remarks.append(
+                f"{first.uri} and {second.uri} have the same answers. With no sheet column to tell a renamed copy by, "
+                "they count as two people's."
+            )
+    return originals, remarks
+
+
+def answered(sheet: Sheet) -> set[tuple[str, int]]:
+    return {(name, answer) for name, answer in sheet.answers.items() if answer is not None}
 
 
 def fleiss_kappa(votes: Sequence[Counter[int | None]]) -> float | None:
@@ -107,16 +173,15 @@ def score_sheets(workspace: Workspace, places: Sequence[str]) -> str:
     found = [
         file for file in found if file.name.lower().endswith(".csv") or file.uri.rpartition(".")[0] not in saved_as_csv
     ]
-    sheets = {file: read_sheet(file, instances) for file in found}
-    ruling = next((file for file in found if file.name.lower().startswith(ADJUDICATOR)), None)
-    rulings = sheets.pop(ruling) if ruling else {}
+    originals, remarks = without_copies([read_sheet(file, instances) for file in found])
+    ruling = originals.pop(sheet_mark(ADJUDICATOR), None)
+    rulings = ruling.answers if ruling else {}
+    sheets = {sheet.uri: sheet.answers for sheet in originals.values()}
     if not (ids := sorted({name for answers in sheets.values() for name in answers})):
         raise UserError(f"No annotator's sheet in {', '.join(places)}. plurule annotate sheets writes them.")
-    for file, answers in sheets.items():
+    for uri, answers in sheets.items():
         if blank := [name for name in ids if answers.get(name) is None]:
-            raise UserError(
-                f"{file.uri} has no answer for {len(blank)} instance(s), such as t1_{blank[0]}. Fill them in."
-            )
+            raise UserError(f"{uri} has no answer for {len(blank)} instance(s), such as t1_{blank[0]}. Fill them in.")
     votes = {name: Counter(answers[name] for answers in sheets.values()) for name in ids}
     verdicts: dict[str, list[bool]] = {"full agreement": [], "majority": [], "adjudicated": []}
     disputed = []
@@ -132,9 +197,10 @@ def score_sheets(workspace: Workspace, places: Sequence[str]) -> str:
         f"Fleiss' kappa over rule numbers is {'undefined' if kappa is None else f'{kappa:.3f}'}."
     )
     if disputed:
-        place = ruling.uri if ruling else f"{found[0].uri.rpartition('/')[0]}/{ADJUDICATOR}.csv"
-        if not files.exists(place):
-            files.write_bytes(place, sheet_bytes(disputed))
+        folder = OutputFolder(min(sheets, key=len).rpartition("/")[0], "annotate")
+        place = ruling.uri if ruling else f"{folder.uri}/{ADJUDICATOR}.csv"
+        if not ruling and not folder.exists(f"{ADJUDICATOR}.csv"):
+            folder.write({f"{ADJUDICATOR}.csv": sheet_bytes(disputed, ADJUDICATOR)}, keep=list(folder.own))
         raise UserError(
             f"{agreement} {len(disputed)} have no majority and no ruling, such as t1_{disputed[0].mod_comment_id}. "
             f"Have one person fill in {place}, and score again with it."
@@ -144,4 +210,4 @@ def score_sheets(workspace: Workspace, places: Sequence[str]) -> str:
         f"  {case:<16}{sum(own)} of {len(own)}" + (f" ({sum(own) / len(own):.1%})" if own else "")
         for case, own in verdicts.items()
     ]
-    return "\n".join([agreement, "The pipeline's accuracy:", *lines])
+    return "\n".join([*remarks, agreement, "The pipeline's accuracy:", *lines])

@@ -1,11 +1,11 @@
 """The data behind the page's browser of instances, cut down so that the page stays quick."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from plurule_spark.evaluate.prompts import CONTEXTS
 from plurule_spark.instance import SIDES, Instance
-from plurule_spark.report.anonymous import anonymiser, community_name
+from plurule_spark.report.anonymous import CLUSTER_FIELDS, anonymiser, community_name
 from plurule_spark.report.findings import Scored
 from plurule_spark.workspace import Workspace
 
@@ -16,7 +16,9 @@ def beginning(text: str) -> str:
     return text if len(text) <= COMMENT_CHARACTERS else text[:COMMENT_CHARACTERS] + " […]"
 
 
-def browser_data(workspace: Workspace, runs: Sequence[Scored], splits: Sequence[str]) -> dict[str, Any]:
+def browser_data(
+    workspace: Workspace, runs: Sequence[Scored], splits: Sequence[str], aliases: Mapping[str, str]
+) -> dict[str, Any]:
     answers = [{(row.mod_comment_id, row.side, row.context): row for row in scored.predictions} for scored in runs]
     shown = {row.response_key for scored in runs for row in scored.predictions if row.context == scored.level}
     outputs = {
@@ -43,8 +45,11 @@ def browser_data(workspace: Workspace, runs: Sequence[Scored], splits: Sequence[
                 | {"options": {label: hide(name) for label, name in instance.options(side).items()}}
                 | {"answer": instance.answer(side), "runs": per_run}
             )
+        clusters = {field: getattr(instance, field) for field in CLUSTER_FIELDS}
         return {
-            **{key: getattr(instance, key) for key in ("mod_comment_id", "split", "subreddit_cluster", "rule_cluster")},
+            "mod_comment_id": instance.mod_comment_id,
+            "split": instance.split,
+            **{field: aliases.get(name, name) for field, name in clusters.items()},
             "subreddit": community_name(instance),
             "rule": hide(instance.rule),
             "title": hide(instance.submission.title) if instance.submission else "",

@@ -2,7 +2,8 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
 from importlib import resources
 
 import jinja2
@@ -14,9 +15,13 @@ from plurule_spark.config import Settings
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.metrics import counted_languages, groupings
 from plurule_spark.evaluate.results import Metric
+from plurule_spark.instance import Instance
+from plurule_spark.output_folder import OutputFolder
 from plurule_spark.release.audit import audit
 from plurule_spark.release.card import LIMITS
+from plurule_spark.release.folder import check_text_may_go
 from plurule_spark.report import figures, tables
+from plurule_spark.report.anonymous import CLUSTER_FIELDS, cluster_aliases
 from plurule_spark.report.browser import browser_data
 from plurule_spark.report.dataset import dataset_counts
 from plurule_spark.report.findings import Scored, scored_runs
@@ -25,13 +30,31 @@ from plurule_spark.report.status import state
 from plurule_spark.workspace import Workspace
 
 Block = Table | figures.Chart
+# What each kind of a report's files has in it.
+MARKS = {
+    "html": b"<title>PluRule report</title>",
+    "csv": b"\xef\xbb\xbf",
+    "md": b"**",
+    "tex": b"% Needs",
+    "png": b"Matplotlib",
+    "pdf": b"Matplotlib",
+}
 
 
 def asset(name: str) -> str:
     return (resources.files(__package__) / name).read_text("utf-8")
 
 
-def sections(workspace: Workspace, settings: Settings, runs: Sequence[Scored]) -> dict[str, list[Block]]:
+def rename(rows: Sequence[object], fields: Sequence[str], aliases: Mapping[str, str]) -> None:
+    for row in rows:
+        for field in fields:
+            if (name := getattr(row, field)) in aliases:
+                setattr(row, field, aliases[name])
+
+
+def sections(
+    workspace: Workspace, settings: Settings, runs: Sequence[Scored], aliases: Mapping[str, str]
+) -> dict[str, list[Block]]:
     stages = workspace.manifest.stages
     build: list[Block] = [*tables.funnel_tables(workspace)]
     if "matches" in stages:
@@ -39,6 +62,8 @@ def sections(workspace: Workspace, settings: Settings, runs: Sequence[Scored]) -
     if "instances" not in stages or not (dataset := groupings(workspace)):
         return {"Construction": build}
     points = workspace.rows("clusters", Membership) if "clusters" in stages else []
+    rename(points, ["cluster"], aliases)
+    rename(dataset, CLUSTER_FIELDS, aliases)
     languages = counted_languages(dataset, settings)
     charts: list[Block] = [chart for scored in runs for chart in figures.run_charts(scored, dataset)]
     charts += [figures.languages(dataset, languages, runs)] if languages else []
@@ -76,16 +101,33 @@ def block_files(block: Block) -> dict[str, bytes]:
     }
 
 
+def report_folder(place: str) -> OutputFolder:
+    """A listing without hashes was written last, so a file that is newer has been changed since."""
+    folder = OutputFolder(place, "report")
+    if folder.exists(folder.listing_name) and not folder.has_hashes:
+        # Copying a folder gives its files new times, a little apart.
+        finished = folder.system.modified(f"{folder.path}/{folder.listing_name}") + timedelta(seconds=10)
+        for name in [*folder.listed(), *(name for name in files.names_in(place) if name.endswith(".html"))]:
+            mark = MARKS.get(name.rpartition(".")[2])
+            if mark and mark in folder.read(name) and folder.system.modified(f"{folder.path}/{name}") <= finished:
+                folder.adopt([name])
+    return folder
+
+
 def report(workspace: Workspace, settings: Settings, out: str | None = None) -> str:
     """Returns the page's path."""
     place = files.absolute(out) if out else f"{workspace.uri}/report"
     folder, _, page_name = (place if place.endswith(".html") else f"{place}/index.html").rpartition("/")
     if not workspace.manifest.stages:
         raise UserError(f"{workspace.uri} has nothing to report. Run plurule build or plurule import first.")
+    check_text_may_go(folder)
     record = workspace.manifest.stages.get("instances")
     runs, outdated = scored_runs(workspace, settings) if record else ([], [])
+    aliases = cluster_aliases(workspace.rows("instances", Instance) if record else [])
+    for scored in runs:
+        rename([row for row in scored.metrics if row.breakdown in CLUSTER_FIELDS], ["group"], aliases)
     with figures.styled():
-        content = sections(workspace, settings, runs)
+        content = sections(workspace, settings, runs, aliases)
         written = {
             name: data for blocks in content.values() for block in blocks for name, data in block_files(block).items()
         }
@@ -107,16 +149,11 @@ def report(workspace: Workspace, settings: Settings, out: str | None = None) -> 
         is_bold=lambda cell: isinstance(cell, Bold),
         png=lambda chart: base64.b64encode(written[f"figures/{chart.name}.png"]).decode(),
         # With no "<" in it, no text can end the script element.
-        data=msgspec.json.encode(browser_data(workspace, runs, splits)).decode().replace("<", "\\u003c"),
+        data=msgspec.json.encode(browser_data(workspace, runs, splits, aliases)).decode().replace("<", "\\u003c"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    # An earlier report's files would pass for this one's. Only those that it listed are removed.
-    listing = f"{folder}/.plurule-report.json"
-    for name in msgspec.json.decode(files.read_bytes(listing)) if files.exists(listing) else []:
-        if name not in written and ".." not in name:
-            files.remove(f"{folder}/{name}")
-    for name, data in {**written, page_name: page.encode()}.items():
-        files.write_bytes(f"{folder}/{name}", data)
-    files.write_bytes(listing, msgspec.json.encode(list(written)))
+    # An earlier report's tables and figures would pass for this one's. A page under another name stands alone.
+    output = report_folder(folder)
+    output.write({**written, page_name: page.encode()}, keep=[name for name in output.own if name.endswith(".html")])
     return f"{folder}/{page_name}"

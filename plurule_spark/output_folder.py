@@ -1,0 +1,119 @@
+"""A folder that a command writes into, and that may hold the user's own files too."""
+
+import hashlib
+import os
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from plurule_spark import files
+from plurule_spark.errors import UserError
+
+
+class Copy(NamedTuple):
+    """Content that is read only when it is written, since the images do not fit in memory together."""
+
+    uri: str
+    sha256: str
+
+
+class Listing(Struct):
+    # While a file is being replaced it has two hashes, so that it is still ours if the command is killed.
+    sha256: dict[str, list[str]]
+    version: str = ""
+
+
+def sha256_of(content: bytes | Copy) -> str:
+    return content.sha256 if isinstance(content, Copy) else hashlib.sha256(content).hexdigest()
+
+
+class OutputFolder:
+    """A file is a command's own while its content is what that command's hidden listing says."""
+
+    def __init__(self, place: str, command: str) -> None:
+        self.uri, self.command = files.absolute(place), command
+        self.system, self.path = files.locate(self.uri)
+        self.listing_name = f".plurule-{command}.json"
+        self.listing = Listing({})
+        if self.system.isfile(f"{self.path}/{self.listing_name}"):
+            try:
+                found = msgspec.json.decode(self.read(self.listing_name), type=Listing | list[str])
+            except msgspec.DecodeError:
+                raise UserError(
+                    f"{self.uri}/{self.listing_name} is damaged. Delete it, or give another --out."
+                ) from None
+            # A report of format 1 listed only names.
+            self.listing = Listing({name: [] for name in found}) if isinstance(found, list) else found
+
+    @property
+    def has_hashes(self) -> bool:
+        return any(self.listing.sha256.values())
+
+    def exists(self, name: str) -> bool:
+        return self.is_link(name) or self.system.exists(f"{self.path}/{name}")
+
+    def is_link(self, name: str) -> bool:
+        return files.is_local(self.system) and os.path.islink(f"{self.path}/{name}")
+
+    def read(self, name: str) -> bytes:
+        """Empty where there is no such file."""
+        return files.read_bytes(f"{self.uri}/{name}") if self.system.isfile(f"{self.path}/{name}") else b""
+
+    def listed(self) -> list[str]:
+        """The listed files that are still there, changed or not."""
+        return [name for name in self.listing.sha256 if ".." not in name.split("/") and self.exists(name)]
+
+    def adopt(self, names: Collection[str]) -> None:
+        """Takes files as ours that were written before listings had hashes."""
+        self.own.update({name: sha256_of(self.read(name)) for name in names if not self.is_link(name)})
+
+    @cached_property
+    def own(self) -> dict[str, str]:
+        now = {name: sha256_of(self.read(name)) for name in self.listed() if not self.is_link(name)}
+        return {name: sha256 for name, sha256 in now.items() if sha256 in self.listing.sha256[name]}
+
+    def refusal(self, name: str) -> UserError:
+        return UserError(
+            f"{self.uri}/{name} was not written by plurule {self.command}, or has been changed since. "
+            "Nothing was written. Move it away, or give another --out."
+        )
+
+    def check_folders(self, names: Collection[str]) -> None:
+        parents = {parent for name in names for parent in PurePosixPath(f"{self.path}/{name}").parents}
+        for parent in sorted(map(str, parents)) if files.is_local(self.system) else []:
+            if os.path.lexists(parent) and not os.path.isdir(parent):
+                raise UserError(f"{parent} is not a folder. Nothing was written. Move it away, or give another --out.")
+
+    def write(self, contents: Mapping[str, bytes | Copy], keep: Collection[str] = (), version: str = "") -> list[str]:
+        """Writes in the order given, or refuses and writes nothing. Removes and returns our other files but `keep`."""
+        self.check_folders(contents)
+        new = {}
+        for name, content in contents.items():
+            if name in self.own or not self.exists(name):
+                new[name] = sha256_of(content)
+            elif sha256_of(self.read(name)) != sha256_of(content):  # an equal file will do, and stays the user's
+                raise self.refusal(name)
+        stale = [name for name in self.own if name not in contents and name not in keep]
+        meanwhile = {name: [sha256] for name, sha256 in self.own.items()}
+        for name, sha256 in new.items():
+            meanwhile.setdefault(name, []).append(sha256)
+        self.save(Listing(meanwhile))
+        for name in stale:
+            files.remove(f"{self.uri}/{name}")
+            del self.own[name]
+        for name, sha256 in new.items():
+            if self.own.get(name) != sha256:
+                content = contents[name]
+                data = files.read_bytes(content.uri) if isinstance(content, Copy) else content
+                files.write_bytes(f"{self.uri}/{name}", data)
+                self.own[name] = sha256
+        self.save(Listing({name: [sha256] for name, sha256 in self.own.items()}, version))
+        return stale
+
+    def save(self, listing: Listing) -> None:
+        files.write_bytes(f"{self.uri}/{self.listing_name}", msgspec.json.encode(listing))
+        self.listing = listing
