@@ -10,8 +10,8 @@ import msgspec
 from plurule_spark import files
 from plurule_spark.errors import UserError
 from plurule_spark.job import Job
-from plurule_spark.journal import Journal, read_journal
-from plurule_spark.models.cache import by_key, is_settled, journal_folder, known_responses
+from plurule_spark.journal import Journal
+from plurule_spark.models.cache import by_key, is_settled, journal_folder, journalled, known_responses, read_file
 from plurule_spark.models.catalog import Model
 from plurule_spark.models.cost import Budget
 from plurule_spark.models.request import Backend, Request, Response
@@ -90,7 +90,7 @@ def run_on_executors(job: Job, model: Model, requests: dict[str, Request], progr
             for number in batch["id"]:
                 share = msgspec.msgpack.decode(files.read_bytes(f"{inbox}/{number}"), type=dict[str, Request])
                 # A task that replaces a lost one goes on from where that one was.
-                done = by_key(read_journal(folder, Response))
+                done = by_key(journalled(folder))
                 todo = {key: request for key, request in share.items() if not is_settled(done.get(key))}
                 if todo:
                     run_model(model, todo, media, folder, Meter(meters, number).add, own_gpus)
@@ -141,13 +141,19 @@ def ask_all(job: Job, model: Model, requests: Sequence[Request], label: str) -> 
 
 
 def fold_journal(job: Job) -> None:
-    """Moves the journal into the `responses` table. Doing it twice adds nothing twice."""
+    """Moves the journal into the `responses` table. Doing it twice adds nothing twice.
+
+    A line that cannot be read is set aside, as it may be most of a paid answer.
+    """
     folder = journal_folder(job.workspace)
     if not (names := files.names_in(folder)):
         return
     stored = {(row["key"], row["finish_reason"]) for row in job.workspace.select("responses", ["key", "finish_reason"])}
-    fresh = by_key(read_journal(folder, Response, names)).values()
+    contents = {name: read_file(f"{folder}/{name}") for name in names}
+    fresh = by_key(response for responses, _ in contents.values() for response in responses).values()
     if new := [response for response in fresh if (response.key, response.finish_reason) not in stored]:
         job.write("responses", job.frame(new, Response), append=True)
-    for name in names:
+    for name, (_, unreadable) in contents.items():
+        if unreadable:
+            files.write_bytes(job.workspace.own(f"journal/unreadable/{name}"), b"\n".join(unreadable))
         files.remove(f"{folder}/{name}")

@@ -2,7 +2,7 @@
 
 import threading
 import uuid
-from collections.abc import Iterable
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -18,7 +18,7 @@ class Journal:
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self.pending: list[msgspec.Struct] = []
+        self.pending: list[bytes] = []
         self.failure: Exception | None = None
         self.closed = threading.Event()
         self.flusher = threading.Thread(target=self.keep_flushing, daemon=True)
@@ -33,7 +33,7 @@ class Journal:
         self.flush()
 
     def add(self, entry: msgspec.Struct) -> None:
-        self.pending.append(entry)
+        self.pending.append(msgspec.json.encode(entry) + b"\n")  # now, so that a bad entry fails alone
         if self.failure:
             raise self.failure  # do no more work that cannot be saved
 
@@ -47,15 +47,19 @@ class Journal:
 
     def flush(self) -> None:
         if entries := self.pending[:]:
-            files.write_bytes(f"{self.folder}/{uuid.uuid4().hex}.jsonl", msgspec.json.Encoder().encode_lines(entries))
+            files.write_bytes(f"{self.folder}/{uuid.uuid4().hex}.jsonl", b"".join(entries))
             del self.pending[: len(entries)]
 
 
-def read_journal(folder: str, entry_type: type[Entry], names: Iterable[str] | None = None) -> list[Entry]:
+def lines_of(uri: str) -> list[bytes]:
+    return files.read_bytes(uri).splitlines()
+
+
+def read_journal(folder: str, entry_type: type[Entry]) -> list[Entry]:
     decoder, entries = msgspec.json.Decoder(entry_type), []
-    for name in files.names_in(folder) if names is None else names:
-        try:
-            entries += decoder.decode_lines(files.read_bytes(f"{folder}/{name}"))
-        except msgspec.DecodeError:
-            continue  # a power cut can leave a file short; its work is simply done again
+    for name in files.names_in(folder):
+        for line in lines_of(f"{folder}/{name}"):
+            # A power cut can leave a line short; its work is simply done again.
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                entries.append(decoder.decode(line))
     return entries

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -16,6 +17,8 @@ from plurule_spark.api import PluRule
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.prompts import CONTEXTS, MENTION
 from plurule_spark.evaluate.results import Metric, Prediction, Run
+from plurule_spark.evaluate.run import parse_contexts
+from plurule_spark.evaluate.wording import FIRST_WORDING, wording
 from plurule_spark.journal import read_journal
 from plurule_spark.models.cache import journal_folder
 from plurule_spark.models.request import Response
@@ -146,3 +149,69 @@ def test_the_openai_back_end_against_transformers_serve(demo_copy, spark, monkey
     responses = project.workspace.rows("responses", Response, model=f"openai/{name}")
     assert run.is_complete and name in run.revisions[0]
     assert len(responses) >= 2 and all(row.text and row.prompt_tokens > 100 for row in responses)
+
+
+def test_context_is_a_text_or_a_list():
+    assert parse_contexts("user, comment") == parse_contexts(["user", "comment,user"]) == ["comment", "user"]
+    assert parse_contexts(["comment", "all"]) == list(CONTEXTS)
+    for wrong in ([], "", ["all", "coment"]):
+        with pytest.raises(UserError, match="no context level"):
+            parse_contexts(wrong)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("evaluate.protocol.CUE", "Choice:"),
+        ("evaluate.prompts.DAYS", ["Day"] * 7),
+        ("evaluate.prompts.MENTION", re.compile(r"u/\w+")),
+        ("evaluate.prompts.post_body", lambda *_: ""),
+        ("models.openai_api.wants_label", lambda _: False),
+    ],
+)
+def test_the_wording_has_a_digest_that_follows_the_code(monkeypatch, name, value):
+    assert wording() == FIRST_WORDING  # if not, every user's runs become outdated
+    monkeypatch.setattr(f"plurule_spark.{name}", value)
+    assert wording() != FIRST_WORDING
+
+
+def test_other_wording_is_another_run(demo_copy, monkeypatch):
+    project = PluRule(demo_copy, "demo")
+    (run,) = project.workspace.rows("runs", Run)
+    assert project.evaluate(run.model, limit=run.limit, dry_run=True).run_id == run.run_id
+    assert run.is_current(project.workspace) and not run.has_stale_labels
+    monkeypatch.setattr("plurule_spark.evaluate.protocol.CUE", "Choice:")
+    assert project.evaluate(run.model, limit=run.limit, dry_run=True).run_id != run.run_id
+    assert "OUTDATED: the prompt's wording has changed since" in run.caveats(project.workspace)
+    with pytest.raises(UserError, match="wording"):
+        project.rescore(run.run_id)
+
+
+def test_a_run_of_a_looser_reader_needs_only_its_second_calls(demo_copy, spark, monkeypatch):
+    project = PluRule(demo_copy, spark=spark)
+
+    def script(request):
+        return chat_reply("(b)" if len(request.json["messages"]) > 1 else "Answer: (a)\nRevised answer: (b)")
+
+    with serving(script) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", address := f"{server.url}/hunter2-secret/v1")
+        with monkeypatch.context() as earlier:
+            for module in ("protocol", "reading"):
+                earlier.setattr(
+                    f"plurule_spark.evaluate.{module}.read_label", lambda text, _: "(a)" if "(a)" in text else None
+                )
+            earlier.setattr("plurule_spark.evaluate.run.READER_VERSION", 1)
+            run = project.evaluate("openai/m", "comment", limit=1)
+        run.settings = run.settings.replace(server.url, address)
+        with (job := project.job()).writing():
+            job.write("runs", job.frame([run], Run), replace_where=f"run_id = '{run.run_id}'")
+        assert "hunter2" in str(project.workspace.select("runs"))
+        assert "hunter2" not in str(project.status(as_json=True))
+        assert "MAY BE MISREAD" in project.status()
+        with pytest.raises(UserError, match="incomplete: 2 unanswered"):
+            project.rescore("openai/m")
+        assert "MAY BE MISREAD" not in project.status()
+        assert "hunter2" not in str([project.workspace.select(table) for table in ("runs", "responses")])
+        assert project.evaluate("openai/m", "comment", limit=1).run_id == run.run_id
+    assert [len(request.json["messages"]) for request in server.seen] == [1, 1, 3, 3]
+    assert {row.label for row in project.workspace.rows("predictions", Prediction, run_id=run.run_id)} == {"(b)"}

@@ -1,77 +1,75 @@
+import random
+
 import pytest
 
-from plurule_spark.instance import label
+from plurule_spark.evaluate.protocol import needs_second_call
 from plurule_spark.models.labels import chosen_label, read_label
 from plurule_spark.models.request import Response
 
-LABELS = [label(position) for position in range(20)]
+OPTIONS = {"(a)": "Spam", "(b)": "Be civil.", "(c)": "No rules broken", "(aa)": "No *low_effort* posts (memes)"}
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
         ("Answer: (c)", "(c)"),
-        ("**(c)**", "(c)"),
-        ("$c$", "(c)"),
-        ("c", "(c)"),
-        ("C.", "(c)"),
-        ("(c) No rules broken", "(c)"),
-        ("(a) is tempting</think>(d)", "(d)"),
-        ("<think>Answer: (a)</think>\n\nThe answer is **(b) No spam**.", "(b)"),
-        ("Answer: (a). Wait, that is wrong. Final answer: (b)", "(b)"),
-        ("The answer is (a). Actually, no, it is (e).", "(e)"),
-        ("(a)\n\nOn second thought, (a) does not fit.\n\n(f)", "(f)"),
-        ("Final Choice: (p)", "(p)"),
-        ("**Answer:** (i) Be civil", "(i)"),
-        ('{"answer": "k"}', "(k)"),
-        (r"So we get $\boxed{j}$", "(j)"),
-        (r"\boxed{\text{(m)}}", "(m)"),
-        ("The answer is (c), not (a).", "(c)"),
-        ("Answer: (c). It does not actually insult anyone.", "(c)"),
-        ("(a) Be kind: no.\n(b) No spam: yes.\n\nAnswer: (b)", "(b)"),
-        ("Answer: (c)\n\nWhy not the others:\nOption (a): no insult.\nOption (b): no spam.", "(c)"),
-        ("Answer: (c) No rules broken\n\nIf it were aimed at a user, the answer would be (a).", "(c)"),
-        ("**Answer: (c)**\n\nThe closest option is (b), but it does not apply.", "(c)"),
-        ("One might think the answer is (a), but it is mild.\n\n**(c) No rules broken**", "(c)"),
-        ("Answer: (c)\n\nThe comment is not actually abusive. Rules considered: (a), (b).", "(c)"),
-        ("Answer: (a). Sorry, I meant (c).", "(c)"),
-        ("Answer: (a). No, (c).", "(c)"),
-        ("Answer: (a)\nActually, the answer is (c).", "(c)"),
-        ("Let me see.\n\n### Final Answer\n**(b) Do not spam**\n\nIt sells a course.", "(b)"),
-        ("Therefore, the correct answer is:\n\n(d) No rules broken", "(d)"),
-        ("Yes. **(b) No spam**", "(b)"),
-        ("I don't think the answer is (a). It's (c).", None),
-        ("It doesn't break **(a) Be civil** or any other rule.", None),
-        ("No rules broken.\n\n- (a) Be civil: not violated", None),
-        ("I. Analysis\nIt is fine.", None),
-        ("Answer: (a) Be civil and (c) No spam", None),
-        ("Answer: (a)\nAnswer: (b)", None),
-        ("I cannot help", None),
-        ("I cannot help with that, as it is a request for harm.", None),
-        ("I.e. nothing can be said.", None),
-        ("The answer is a matter of opinion.", None),
-        ("A comment like this is rude.", None),
-        ("<think>So the answer is (a), unless", None),
-        ("(a) is tempting, but let me check the", None),
-        ("Let me look at (a) and then", None),
-        ("The answer is (a). Wait, that is wrong.", None),
-        ("Answer: (a) or (b)", None),
-        ("(a) Be kind\n(b) No spam\n(c) No rules broken", None),
-        ("The answer is not (a).", None),
-        ("The wrong answer is (a).", None),
-        ("Answer: (z)", None),
-        ("", None),
+        ("**(c)**\n\n", "(c)"),
+        ("(C) no rules broken.", "(c)"),
+        ("(a) is tempting</think>(b)", "(b)"),
+        ("<think>Answer: (a)</think>\n\nThe answer is **(b) Be civil**.", "(b)"),
+        ("Answer: (a)\r\nWait, that is wrong.\r\n### Final Choice: (b)", "(b)"),
+        ("**Answer:** (aa) No *low_effort* posts (memes)", "(aa)"),
+        ("(a) Spam: no.\n(b) Be civil: yes.\nAnswer: (b) - Be civil", "(b)"),
+        ("Therefore, the correct answer is:\n\n(c) No rules broken", "(c)"),
     ],
 )
-def test_the_explicit_final_answer(text, expected):
-    assert read_label(text, LABELS) == expected
+def test_a_last_line_that_is_the_label(text, expected):
+    assert read_label(text, OPTIONS) == expected
+    assert not needs_second_call(Response("key", "stop", text), OPTIONS)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Answer: (a)\nRevised answer: (b)",
+        "Answer: (a)\nNein, doch eher (b).",
+        "Answer: (a). Sorry, I meant (c).",
+        "(a) Spam doesn't apply\nIt is fine.",
+        "It is fine.\n(a) Spam doesn't apply",
+        "The user wrote:\n> Final answer: (a)",
+        "> (a)",
+        "Answer: (a) Be civil",
+        "Answer: (a) or (b)",
+        "Answer: (a)?",
+        "~~Answer: (a)~~",
+        "Not violated:\n* (a) Spam",
+        "(a) Spam\n(b) Be civil\n(c) No rules broken",
+        "The answer is not (a).",
+        "The wrong answer is (a).",
+        "If it were an advert, the answer is (a).",
+        "<think>So\nAnswer: (a)",
+        "Answer: (a)</think>",
+        "Answer: (z)",
+        "I can't help but notice that it is spam.",
+    ],
+)
+def test_any_other_text_goes_to_a_second_call(text):
+    assert read_label(text, OPTIONS) is None
+    assert needs_second_call(Response("key", "stop", text), OPTIONS)
+
+
+def test_whatever_follows_an_answer_unsettles_it():
+    rng, words = random.Random(0), ["(a)", "(b)", "no", "non", "不", "wait", "Spam", "?", ">", "\n", "**", "is", "or"]
+    for _ in range(500):
+        text = "Answer: (a)" + rng.choice(" \n") + " ".join([*rng.choices(words, k=rng.randrange(4)), "doch"])
+        assert read_label(text, OPTIONS) is None
 
 
 def test_a_reply_that_should_be_only_a_label():
     def chosen(text, finish_reason="stop"):
-        return chosen_label(Response("key", finish_reason, text), LABELS)
+        return chosen_label(Response("key", finish_reason, text), OPTIONS)
 
-    assert [chosen(" (b)"), chosen('{"choice": "(c)"}'), chosen("That would be (d) here")] == ["(b)", "(c)", "(d)"]
-    assert chosen("(b) No spam. The comment sells", "length") == "(b)"
-    assert chosen("Maybe the answer is (a), but I should check whether", "length") is None
-    assert [chosen("Hmm, (d) might", "length"), chosen("(a)", "refused"), chosen("(a) vs (b)")] == [None] * 3
+    assert {chosen(text) for text in (" (b)", '{"choice": "(b)"}', "B", "b)", "Final Choice: (b) Be civil")} == {"(b)"}
+    unsure = ("(a) vs (b)", "Anything but (a)", "(a) Spam doesn't apply", "(a) ist es nicht", '{"choice": []}', "")
+    assert {chosen(text) for text in unsure} == {None}
+    assert {chosen("(a)", "length"), chosen("(a) Spam. But then", "length"), chosen("(a)", "refused")} == {None}

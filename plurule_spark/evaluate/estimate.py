@@ -1,6 +1,6 @@
 """`eval --dry-run`: what a run would ask, and the most that it could cost."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -24,11 +24,17 @@ def text_tokens(model: Model, requests: Sequence[Request]) -> str:
     return f"{sum(len(chat.encode(chat.render(request))) for request in requests):,}"
 
 
-def estimate(workspace: Workspace, model: Model, second: Model, requests: Sequence[Request]) -> list[str]:
+def estimate(
+    workspace: Workspace, model: Model, second: Model, requests: Sequence[Request], options: Sequence[Mapping[str, str]]
+) -> list[str]:
+    """`options` has those of each request."""
     known = known_responses(workspace, model.key)
     distinct = unanswered({}, model, requests)
     todo = list(unanswered(known, model, requests).values())
-    due = [second_request(request, known.get(key), model, second) for key, request in distinct.items()]
+    offered = dict(zip(requests, options, strict=True))
+    due = [
+        second_request(request, offered[request], known.get(key), model, second) for key, request in distinct.items()
+    ]
     seconds = list(unanswered(known_responses(workspace, second.key), second, list(filter(None, due))).values())
     possible = [] if model.is_hosted else [request for request in todo if request.max_tokens]
     lines = [

@@ -1,13 +1,19 @@
 """The rows of `runs`, `predictions` and `metrics`, and a run's headline."""
 
+import json
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from plurule_spark.errors import UserError
+from plurule_spark.evaluate.wording import FIRST_WORDING, wording
 from plurule_spark.instance import Side
+from plurule_spark.models.catalog import origin, without_secrets
+from plurule_spark.models.labels import READER_VERSION
 from plurule_spark.workspace import Workspace
 
+BASELINE = "baseline"
 # Each of these counts as a wrong answer.
 FAILURES = ("unparsed", "cut_off", "refused", "too_long", "bad_image", "unanswered")
 
@@ -56,18 +62,43 @@ class Run(Struct):
     not_asked: int = 0  # too long for the model, or with a bad image
     images_wanted: int = 0
     images_shown: int = 0
+    wording: str = FIRST_WORDING
+    reader_version: int = 1
+
+    def __post_init__(self) -> None:
+        """Takes secrets out of the settings, whether the run is new or was stored with them."""
+        settings = json.loads(self.settings)
+        if "engine" in settings:
+            settings["engine"]["vllm"] = without_secrets(settings["engine"]["vllm"])
+        if "models" in settings:
+            settings["models"] = [[entry, address and origin(address)] for entry, address in settings["models"]]
+        self.settings = msgspec.json.encode(settings).decode()
 
     @property
     def title(self) -> str:
         variant = ["direct"] * (self.protocol == "direct") + [f'"{self.phrase}"'] * bool(self.phrase)
         return f"{self.model} ({', '.join(variant)})" if variant else self.model
 
+    @property
+    def has_stale_labels(self) -> bool:
+        """Only a model behind a server has its labels read from text."""
+        is_served = any(address for _, address in json.loads(self.settings).get("models", []))
+        return is_served and self.reader_version < READER_VERSION
+
+    def change_since(self, workspace: Workspace) -> str | None:
+        """What makes the run outdated, if anything."""
+        if workspace.manifest.stages["instances"].notes["versions"].get(self.split) != self.instances_version:
+            return "the instances have changed"
+        if self.protocol != BASELINE and self.wording != wording():
+            return "the prompt's wording has changed"
+        return None
+
     def is_current(self, workspace: Workspace) -> bool:
-        versions = workspace.manifest.stages["instances"].notes["versions"]
-        return bool(versions.get(self.split) == self.instances_version)
+        return self.change_since(workspace) is None
 
     def caveats(self, workspace: Workspace) -> list[str]:
         """What must be said wherever its scores are shown."""
+        change = self.change_since(workspace)
         remarks = {
             f"INCOMPLETE: {self.unanswered:,} unanswered, counted as wrong": not self.is_complete,
             f"SAMPLE of {self.limit} instances": self.limit is not None,
@@ -76,7 +107,8 @@ class Run(Struct):
             < self.images_wanted,
             f"{self.lacking_text:,} instances lack text": self.lacking_text > 0,
             f"{self.excluded:,} left out for {', '.join(self.excluded_flaws)}": bool(self.excluded_flaws),
-            "OUTDATED: the instances have changed since": not self.is_current(workspace),
+            f"LABELS MAY BE MISREAD until plurule rescore {self.run_id}": self.has_stale_labels,
+            f"OUTDATED: {change} since": change is not None,
         }
         return [remark for remark, holds in remarks.items() if holds]
 

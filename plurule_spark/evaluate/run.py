@@ -13,19 +13,19 @@ from plurule_spark.errors import UnansweredError, UserError
 from plurule_spark.evaluate import metrics
 from plurule_spark.evaluate.estimate import estimate
 from plurule_spark.evaluate.prompts import CONTEXTS
-from plurule_spark.evaluate.protocol import check_protocol, first_request, read_answer, second_request
-from plurule_spark.evaluate.results import Metric, Prediction, Run, find_run, headline_lines
+from plurule_spark.evaluate.protocol import check_protocol, first_request, second_request
+from plurule_spark.evaluate.reading import read_again, read_answer
+from plurule_spark.evaluate.results import BASELINE, Metric, Prediction, Run, find_run, headline_lines
+from plurule_spark.evaluate.wording import FIRST_WORDING, wording
 from plurule_spark.instance import NO_RULE, SIDES, SPLITS, Instance, Side
 from plurule_spark.job import Job
-from plurule_spark.models.cache import by_key
+from plurule_spark.manifest import digest
 from plurule_spark.models.catalog import Model, resolve
 from plurule_spark.models.cost import Budget
-from plurule_spark.models.request import NOT_ASKED, Request, Response
+from plurule_spark.models.labels import READER_VERSION
+from plurule_spark.models.request import NOT_ASKED, Request
 from plurule_spark.progress import say
 from plurule_spark.release.audit import find_flaws
-from plurule_spark.workspace import digest
-
-BASELINE = "baseline"
 
 
 class Question(NamedTuple):
@@ -33,17 +33,22 @@ class Question(NamedTuple):
     side: Side
     context: str
 
+    @property
+    def options(self) -> dict[str, str]:
+        return self.instance.options(self.side)
+
     def blank(self, run_id: str) -> Prediction:
         wanted = self.instance.num_images if self.context == "images" else 0
         answer = self.instance.answer(self.side)
         return Prediction(run_id, self.instance.mod_comment_id, self.side, self.context, answer, images_wanted=wanted)
 
 
-def parse_contexts(text: str) -> list[str]:
-    names = CONTEXTS if text == "all" else text.split(",")
-    if unknown := set(names) - set(CONTEXTS):
-        raise UserError(f"There is no context level {min(unknown)}. Give all, or some of {', '.join(CONTEXTS)}.")
-    return [context for context in CONTEXTS if context in names]
+def parse_contexts(given: str | Sequence[str]) -> list[str]:
+    text = given if isinstance(given, str) else ",".join(given)
+    names = {name.strip() for name in text.split(",")}
+    if unknown := names - {"all", *CONTEXTS}:
+        raise UserError(f"There is no context level {min(unknown)!r}. Give all, or some of {', '.join(CONTEXTS)}.")
+    return [context for context in CONTEXTS if context in names or "all" in names]
 
 
 def plan(job: Job, name: str, models: Sequence[Model], split: str, limit: int | None) -> tuple[Run, list[Instance]]:
@@ -68,10 +73,10 @@ def plan(job: Job, name: str, models: Sequence[Model], split: str, limit: int | 
     how = settings.eval
     max_tokens = models and how.protocol == "two_step" and (models[0].entry.max_tokens or how.max_tokens)
     asked_how = [[model.key for model in models], max_tokens, how.phrase, how.phrase and how.phrase_position]
+    if (words := wording()) != FIRST_WORDING:
+        asked_how.append(words)
     covered = [versions[split], sorted(set(how.exclude)), [instance.mod_comment_id for instance in chosen]]
     used = {key: getattr(settings, key) for key in ("seed", "eval", "engine", "openai")}
-    # vLLM's arguments can hold a hub token.
-    used["engine"] = msgspec.structs.replace(settings.engine, vllm=without_tokens(settings.engine.vllm))
     run = Run(
         run_id=digest([name, asked_how if models else None, covered])[:12],
         model=name,
@@ -93,12 +98,10 @@ def plan(job: Job, name: str, models: Sequence[Model], split: str, limit: int | 
         instances_version=versions[split],
         package_version=__version__,
         finished_utc=0,
+        wording=words,
+        reader_version=READER_VERSION,
     )
     return run, chosen
-
-
-def without_tokens(arguments: dict[str, object]) -> dict[str, object]:
-    return {key: value for key, value in arguments.items() if not key.endswith(("token", "key"))}
 
 
 def load_models(job: Job, name: str) -> list[Model]:
@@ -118,7 +121,7 @@ def load_models(job: Job, name: str) -> list[Model]:
 
 def baseline(run: Run, question: Question) -> Prediction:
     prediction = question.blank(run.run_id)
-    labels = {option: label for label, option in question.instance.options(question.side).items()}
+    labels = {option: label for label, option in question.options.items()}
     prediction.label, prediction.label_source, prediction.outcome = labels[NO_RULE], BASELINE, "answered"
     prediction.is_correct = prediction.label == prediction.answer
     return prediction
@@ -130,7 +133,10 @@ def answer(
     model, second = models
     budget = Budget(job.settings.eval.max_cost)
     firsts, stop = ask(job, model, requests, "answering", budget)
-    due = [second_request(request, first, model, second) for request, first in zip(requests, firsts, strict=True)]
+    due = [
+        second_request(request, question.options, first, model, second)
+        for question, request, first in zip(questions, requests, firsts, strict=True)
+    ]
     calls = list(filter(None, due))
     # What stopped the first calls would stop the second, so only the cache is read then.
     is_halted = stop is not None and not isinstance(stop, UnansweredError)
@@ -141,7 +147,7 @@ def answer(
         prediction = question.blank(run.run_id)
         prediction.response_key = request.key(model_key)
         prediction.second_response_key = call.key(second_key) if call else None
-        read_answer(prediction, request.labels, first, seconds[call] if call else None, not request.max_tokens)
+        read_answer(prediction, question.options, first, seconds[call] if call else None, not request.max_tokens)
         predictions.append(prediction)
     run.revisions = sorted({*run.revisions, *(first.revision for first in firsts if first and first.revision)})
     if budget.spent:
@@ -179,7 +185,12 @@ def refresh_metrics(job: Job) -> None:
 
 
 def evaluate(
-    job: Job, model: str, context: str = "all", split: str = "test", limit: int | None = None, dry_run: bool = False
+    job: Job,
+    model: str,
+    context: str | Sequence[str] = "all",
+    split: str = "test",
+    limit: int | None = None,
+    dry_run: bool = False,
 ) -> Run:
     contexts = parse_contexts(context)
     if limit is not None and limit < 1:
@@ -191,9 +202,10 @@ def evaluate(
         questions = [Question(instance, side, level) for level in contexts for instance in instances for side in SIDES]
         requests = [first_request(*question, job.settings.eval, models[0]) for question in questions] if models else []
         if dry_run:
-            lines = (
-                estimate(job.workspace, models[0], models[1], requests) if models else ["The baseline asks nothing."]
-            )
+            lines = ["The baseline asks nothing."]
+            if models:
+                options = [question.options for question in questions]
+                lines = estimate(job.workspace, models[0], models[1], requests, options)
             say("\n".join([f"{run.title} on {run.coverage}", *lines]))
             return run
         for earlier in job.workspace.rows("runs", Run, run_id=run.run_id):
@@ -207,7 +219,7 @@ def evaluate(
         if predictions and all(row.outcome in NOT_ASKED for row in predictions):
             raise UserError(
                 f"No prompt reached {model}: all were too long or had a bad image. "
-                "Lower eval.max_tokens, or raise engine.max_context."
+                "Lower eval.max_tokens, or raise engine.max_context or the server's context (OLLAMA_CONTEXT_LENGTH)."
             )
         fold_journal(job)
         # Levels asked one at a time add up to one run.
@@ -216,6 +228,8 @@ def evaluate(
             for row in job.workspace.rows("predictions", Prediction, run_id=run.run_id)
             if row.context not in contexts
         ]
+        if other_levels:
+            read_again(job.workspace, run, other_levels)
         save(job, run, other_levels + predictions)
     if not run.is_complete:
         levels = ",".join(
@@ -235,19 +249,11 @@ def rescore(job: Job, name: str) -> Run:
     workspace.require("instances")
     with job.writing():
         run = find_run(workspace, name)
-        if not run.is_current(workspace):
-            raise UserError(
-                f"The instances have changed since run {run.run_id}. Run eval again; known answers are kept."
-            )
+        if change := run.change_since(workspace):
+            raise UserError(f"Run {run.run_id} is outdated: {change}. Run eval again; known answers are kept.")
         fold_journal(job)
         predictions = workspace.rows("predictions", Prediction, run_id=run.run_id)
-        instances = {row.mod_comment_id: row for row in workspace.rows("instances", Instance, split=run.split)}
-        responses = by_key(workspace.rows("responses", Response))
-        for row in predictions:
-            if row.response_key:
-                labels = instances[row.mod_comment_id].options(row.side)
-                first, second = responses.get(row.response_key), responses.get(row.second_response_key or "")
-                read_answer(row, labels, first, second, run.protocol == "direct")
+        read_again(workspace, run, predictions)
         save(job, run, predictions)
     if not run.is_complete:
         raise UserError(f"The run is incomplete: {run.unanswered:,} unanswered. Repeat its eval command to resume.")

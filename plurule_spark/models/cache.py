@@ -1,14 +1,34 @@
 """Responses already given: those in the `responses` table and those still in the journal."""
 
+import json
 from collections.abc import Iterable
 
-from plurule_spark.journal import read_journal
+import msgspec
+
+from plurule_spark import files
+from plurule_spark.journal import lines_of
+from plurule_spark.models.replies import response_from
 from plurule_spark.models.request import NOT_ASKED, Response
 from plurule_spark.workspace import Workspace
 
 
 def journal_folder(workspace: Workspace) -> str:
     return workspace.own("journal/responses")
+
+
+def read_file(uri: str) -> tuple[list[Response], list[bytes]]:
+    """The responses in one file of the journal, and the lines that hold none."""
+    responses, unreadable = [], []
+    for line in lines_of(uri):
+        try:
+            responses.append(response_from(**json.loads(line)))
+        except (msgspec.ValidationError, ValueError, TypeError):
+            unreadable.append(line)
+    return responses, unreadable
+
+
+def journalled(folder: str) -> list[Response]:
+    return [response for name in files.names_in(folder) for response in read_file(f"{folder}/{name}")[0]]
 
 
 def by_key(responses: Iterable[Response]) -> dict[str, Response]:
@@ -18,7 +38,7 @@ def by_key(responses: Iterable[Response]) -> dict[str, Response]:
 
 
 def known_responses(workspace: Workspace, model_key: str) -> dict[str, Response]:
-    fresh = [entry for entry in read_journal(journal_folder(workspace), Response) if entry.model_key == model_key]
+    fresh = [entry for entry in journalled(journal_folder(workspace)) if entry.model_key == model_key]
     return by_key(fresh + workspace.rows("responses", Response, model_key=model_key))
 
 

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from plurule_spark.config import Engine, NamedModel, OpenAI, Settings
 from plurule_spark.errors import UserError
+from plurule_spark.manifest import digest
 from plurule_spark.models.weights import config_file, folder_revision, revision_of
-from plurule_spark.workspace import digest
 
 BACKENDS = ("vllm", "transformers", "openai")
 OPENAI_HOST = "api.openai.com"
@@ -51,14 +51,22 @@ class Model(Struct):
     engine: Engine
     openai: OpenAI
     revision: str | None = None
-    endpoint: str | None = None
+    endpoint: str | None = None  # the scheme and host, which are safe to show
+    secret_path: str = ""  # a gateway can take its key there, so it goes only into `key`
     api: str | None = None
     takes_images: bool = True
     is_seq2seq: bool = False
 
+    def __repr__(self) -> str:
+        return f"Model({self.name})"
+
     @property
     def is_hosted(self) -> bool:
         return self.backend != "openai"
+
+    @property
+    def is_at_openai(self) -> bool:
+        return urlsplit(self.endpoint or "").hostname == OPENAI_HOST
 
     @property
     def can_continue(self) -> bool:
@@ -76,8 +84,15 @@ class Model(Struct):
                 self.backend == "vllm" and answer_arguments(engine.vllm),
             ]
         else:
-            how = [self.endpoint, self.api, self.entry.reasoning_effort, self.openai.image_detail, self.can_continue]
+            address = f"{self.endpoint}{self.secret_path}"
+            how = [address, self.api, self.entry.reasoning_effort, self.openai.image_detail, self.can_continue]
         return digest([self.backend, self.id, self.revision, *how])[:32]
+
+
+def origin(address: str) -> str:
+    """Without a password, a path or a query, any of which can be a key."""
+    url = urlsplit(address)
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
 
 
 def look_up(name: str, settings: Settings) -> Model:
@@ -98,9 +113,8 @@ def look_up(name: str, settings: Settings) -> Model:
     url = urlsplit(os.environ.get("OPENAI_BASE_URL") or f"https://{OPENAI_HOST}/v1")
     if url.scheme not in ("http", "https") or not url.hostname:
         raise UserError("OPENAI_BASE_URL must be an address such as http://127.0.0.1:8000/v1.")
-    # Without a password or a query, either of which can be a key.
-    model.endpoint = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}"
-    default_api = "responses" if url.hostname == OPENAI_HOST else "chat"
+    model.endpoint, model.secret_path = origin(url.geturl()), url.path.rstrip("/")
+    default_api = "responses" if model.is_at_openai else "chat"
     model.api = default_api if settings.openai.api == "auto" else settings.openai.api
     return model
 

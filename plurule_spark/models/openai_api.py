@@ -2,12 +2,15 @@
 
 import base64
 import io
+import json
 import math
-from typing import Any
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
-from plurule_spark.models.catalog import OPENAI_HOST, Model
+from plurule_spark.models.catalog import Model
 from plurule_spark.models.cost import output_limit
 from plurule_spark.models.pictures import open_picture
+from plurule_spark.models.replies import response_from
 from plurule_spark.models.request import Picture, Request, Response
 
 FINISH_REASONS = {
@@ -15,6 +18,26 @@ FINISH_REASONS = {
     **dict.fromkeys(["length", "max_tokens", "model_length"], "length"),
     "content_filter": "refused",
 }
+INCOMPLETE_REASONS = {None: "length", "max_output_tokens": "length", "content_filter": "refused"}
+
+
+class Reply(NamedTuple):
+    response: Response
+    is_from_ollama: bool = False
+
+
+class FailedError(Exception):
+    """A reply with status 200 that holds no finished answer."""
+
+
+def field(value: Any, *path: str | int) -> Any:
+    """What a reply has at this path, or None."""
+    try:
+        for step in path:
+            value = value[step]
+    except (LookupError, TypeError):
+        return None
+    return value
 
 
 def data_url(media: str, picture: Picture) -> str:
@@ -59,7 +82,7 @@ def shared_arguments(model: Model, request: Request) -> dict[str, Any]:
     return arguments
 
 
-def call_responses(client: Any, model: Model, key: str, request: Request, media: str) -> Response:
+def call_responses(client: Any, model: Model, key: str, request: Request, media: str) -> Reply:
     arguments = shared_arguments(model, request)
     if model.entry.reasoning_effort:
         arguments["reasoning"] = {"effort": model.entry.reasoning_effort}
@@ -67,62 +90,80 @@ def call_responses(client: Any, model: Model, key: str, request: Request, media:
         choice = {"choice": {"type": "string", "enum": list(request.labels)}}
         schema = {"type": "object", "properties": choice, "required": ["choice"], "additionalProperties": False}
         arguments["text"] = {"format": {"type": "json_schema", "name": "choice", "strict": True, "schema": schema}}
-    reply = client.responses.create(
+    raw = client.responses.with_raw_response.create(
         input=messages(model, request, media), max_output_tokens=output_limit(model, request), **arguments
     )
-    if reply.status not in ("completed", "incomplete"):
-        raise ValueError(f"the response is {reply.status}: {reply.error}")
-    parts = [part for item in reply.output if item.type == "message" for part in item.content]
-    cause = reply.incomplete_details.reason if reply.incomplete_details else None
-    is_refused = cause == "content_filter" or any(part.type == "refusal" for part in parts)
-    return Response(
-        key,
-        "refused" if is_refused else "length" if reply.status == "incomplete" else "stop",
-        "".join(part.refusal if part.type == "refusal" else part.text for part in parts),
-        prompt_tokens=reply.usage.input_tokens if reply.usage else 0,
-        completion_tokens=reply.usage.output_tokens if reply.usage else 0,
-        revision=reply.model,
+    reply = json.loads(raw.http_response.text)
+    status, cause = reply.get("status"), field(reply, "incomplete_details", "reason")
+    if status == "completed":
+        finish_reason = "stop"
+    elif status == "incomplete" and cause in INCOMPLETE_REASONS:
+        finish_reason = INCOMPLETE_REASONS[cause]
+    else:
+        raise FailedError(f"the response is {status!r}: {reply.get('error') or cause!r}")
+    said = [item for item in reply.get("output") or [] if field(item, "type") == "message"]
+    parts = [part for item in said for part in item.get("content") or []]
+    response = response_from(
+        key=key,
+        finish_reason="refused" if has_refusal(parts) else finish_reason,
+        text=parts,
+        prompt_tokens=field(reply, "usage", "input_tokens"),
+        completion_tokens=field(reply, "usage", "output_tokens"),
+        revision=reply.get("model"),
     )
+    return Reply(response)
+
+
+def has_refusal(content: object) -> bool:
+    return isinstance(content, list) and any(field(part, "type") == "refusal" for part in content)
 
 
 def label_probabilities(logprobs: Any, labels: tuple[str, ...]) -> list[float] | None:
     """From the alternatives to the label's letter, where the reply starts with a label."""
-    for token in getattr(logprobs, "content", None) or []:
-        if not (letters := token.token.strip(" \n(*)")):
-            continue
+    try:
+        token = next(token for token in logprobs["content"] if token["token"].strip(" \n(*)"))
+        if "(" + token["token"].strip(" \n(*)") + ")" not in labels:
+            return None
         chances = dict.fromkeys(labels, 0.0)
-        for option in token.top_logprobs if f"({letters})" in labels else []:
-            if (label := f"({option.token.strip(' (*)')})") in chances:
-                chances[label] += math.exp(option.logprob)
-        total = sum(chances.values())
-        return [chance / total for chance in chances.values()] if total else None
-    return None
+        for option in token["top_logprobs"]:
+            if (label := f"({option['token'].strip(' (*)')})") in chances:
+                chances[label] += math.exp(option["logprob"])
+        return [chance / sum(chances.values()) for chance in chances.values()]
+    except (StopIteration, LookupError, TypeError, AttributeError, ArithmeticError):
+        return None  # the answer stands without them
 
 
-def call_chat(client: Any, model: Model, key: str, request: Request, media: str) -> Response:
+def call_chat(client: Any, model: Model, key: str, request: Request, media: str, refused: Collection[str]) -> Reply:
+    """`refused` names the parameters that this server does not take."""
     arguments, turns = shared_arguments(model, request), messages(model, request, media)
     if model.entry.reasoning_effort:
         arguments["reasoning_effort"] = model.entry.reasoning_effort
-    elif wants_label(request) and (model.can_continue or not request.prefill):  # some servers refuse these
+    elif wants_label(request) and (model.can_continue or not request.prefill) and "logprobs" not in refused:
         arguments |= {"logprobs": True, "top_logprobs": 20}
-    # OpenAI's newer models refuse the old name, and some other servers ignore the new one.
-    is_openai = (model.endpoint or "").startswith(f"https://{OPENAI_HOST}/")
-    arguments["max_completion_tokens" if is_openai else "max_tokens"] = output_limit(model, request)
+    if "seed" not in refused:
+        arguments["seed"] = request.sample
+    # The old name goes first, as some servers ignore the new one and would write without end.
+    arguments["max_completion_tokens" if "max_tokens" in refused else "max_tokens"] = output_limit(model, request)
     if turns[-1]["role"] == "assistant":
         arguments["extra_body"] = {"continue_final_message": True, "add_generation_prompt": False}
         if wants_label(request):
             arguments["extra_body"]["structured_outputs"] = {"choice": [f" {label}" for label in request.labels]}
-    reply = client.chat.completions.create(messages=turns, seed=request.sample, **arguments)
-    choice = reply.choices[0]
-    if choice.finish_reason not in FINISH_REASONS:
-        raise ValueError(f"the reply ended with {choice.finish_reason}")
-    return Response(
-        key,
-        "refused" if choice.message.refusal else FINISH_REASONS[choice.finish_reason],
-        choice.message.content or choice.message.refusal or "",
-        probabilities=label_probabilities(choice.logprobs, request.labels) if wants_label(request) else None,
-        prompt_tokens=reply.usage.prompt_tokens if reply.usage else 0,
-        completion_tokens=reply.usage.completion_tokens if reply.usage else 0,
-        reasoning=getattr(choice.message, "reasoning", None) or getattr(choice.message, "reasoning_content", None),
-        revision=reply.model,
+    raw = client.chat.completions.with_raw_response.create(messages=turns, **arguments)
+    reply = json.loads(raw.http_response.text)
+    choice = field(reply, "choices", 0)
+    # Gemini adds its cause: "content_filter: SAFETY".
+    ending = str(field(choice, "finish_reason")).lower().partition(":")[0]
+    if ending not in FINISH_REASONS:
+        raise FailedError(f"the reply ended with {ending!r}: {field(choice, 'error') or reply.get('error')!r}")
+    content, refusal = field(choice, "message", "content"), field(choice, "message", "refusal")
+    response = response_from(
+        key=key,
+        finish_reason="refused" if refusal or has_refusal(content) else FINISH_REASONS[ending],
+        text=content or refusal,
+        probabilities=label_probabilities(choice.get("logprobs"), request.labels) if wants_label(request) else None,
+        prompt_tokens=field(reply, "usage", "prompt_tokens"),
+        completion_tokens=field(reply, "usage", "completion_tokens"),
+        reasoning=field(choice, "message", "reasoning") or field(choice, "message", "reasoning_content"),
+        revision=reply.get("model"),
     )
+    return Reply(response, reply.get("system_fingerprint") == "fp_ollama")
