@@ -27,7 +27,7 @@ def plain_cause(error: BaseException) -> str | None:
     text = str(error)
     if found := re.search(r"plurule_spark\.errors\.(?:User|Unanswered)Error: (.+)", text):
         return found[1]
-    if found := re.search(re.escape(EXECUTORS_DYING) + ".*", text):
+    if found := re.search(re.escape(EXECUTORS_DYING) + ".*?(?= SQLSTATE|$)", text, re.M):
         return found[0]
     if "No space left on device" in text or "Disk quota exceeded" in text:
         return (

@@ -52,7 +52,8 @@ def small_backend(*settings):
     return VllmBackend(resolve("vllm/HuggingFaceTB/SmolLM2-135M-Instruct", settings), "")
 
 
-def test_a_request_that_fails_or_outgrows_the_memory_is_left_unanswered_and_the_rest_go_on():
+def test_a_request_that_fails_or_outgrows_the_memory_is_left_unanswered(monkeypatch):
+    monkeypatch.delenv("VLLM_CPU_KVCACHE_SPACE")  # it would win over the setting
     texts = {"short": "Hello", "failing": "Goodbye", "large": "word " * 4000, "too long": "word " * 9000}
     requests = {
         key: Request((text,), max_tokens=2, cue="Answer:", labels=("(a)", "(b)")) for key, text in texts.items()
@@ -81,7 +82,8 @@ def test_a_request_that_fails_or_outgrows_the_memory_is_left_unanswered_and_the_
         ("engine.vllm.kv_cache_memory_bytes=1000", "engine could not start.*lacks memory"),
     ],
 )
-def test_a_failed_start_names_its_own_cure(setting, message):
+def test_a_failed_start_names_its_own_cure(monkeypatch, setting, message):
+    monkeypatch.delenv("VLLM_CPU_KVCACHE_SPACE")
     with pytest.raises(UserError, match=message):
         small_backend(setting)
 
