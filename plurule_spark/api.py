@@ -129,7 +129,12 @@ class PluRule:
         return report(self.workspace, self.settings, os.fspath(out) if out else None)
 
     def evaluate(
-        self, model: str, context: str = "all", split: str = "test", limit: int | None = None, dry_run: bool = False
+        self,
+        model: str,
+        context: str | Sequence[str] = "all",
+        split: str = "test",
+        limit: int | None = None,
+        dry_run: bool = False,
     ) -> "Run":
         from plurule_spark.evaluate.run import evaluate
 

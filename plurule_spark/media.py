@@ -72,7 +72,7 @@ def forget_failures(workspace: Workspace) -> None:
     folder = workspace.own(JOURNAL)
     earlier = files.names_in(folder)
     with Journal(folder) as journal:
-        for attempt in read_journal(folder, Attempt, earlier):
+        for attempt in read_journal(folder, Attempt):
             if attempt.result.status == "ok":
                 journal.add(attempt)
     for name in earlier:

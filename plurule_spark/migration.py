@@ -97,5 +97,7 @@ def upgrade_manifest(workspace: "Workspace") -> None:
             fingerprint["query prompt"] = QWEN_PROMPT
     if "verdicts" in stages and manifest.settings["verify.model"].startswith("openai/"):
         stages["verdicts"].fingerprint["question"] = None  # its replies were read by a looser rule
+    if "images" in stages and "image_gone" in stages["images"].dropped and not manifest.settings["images.folder"]:
+        stages["images"].notes["to_retry"] = "all"  # one page in place of an image counted as gone
     if "instances" in stages and has_unchecked_instances(workspace):
         stages["instances"].fingerprint["table comments"] = "unchecked"  # they now count as outdated

@@ -144,6 +144,12 @@ class Workspace:
     def rows(self, table: str, row_type: type[Row], **equal: str) -> list[Row]:
         """The columns that the type names, of the rows that have these values."""
         found = self.select(table, schema_of(cast(type, row_type)).names, **equal)
+        # A column that is newer than a row is null in it, and then takes its default.
+        for field in msgspec.structs.fields(cast(Any, row_type)):
+            if field.default not in (None, msgspec.NODEFAULT):
+                for row in found:
+                    if row.get(field.name, "") is None:
+                        del row[field.name]
         return msgspec.convert(found, list[row_type])  # type: ignore[valid-type]
 
     def select(self, table: str, columns: Sequence[str] | None = None, **equal: str) -> list[dict[str, Any]]:

@@ -31,7 +31,7 @@ class Scored:
 
 
 def scored_runs(workspace: Workspace, settings: Settings) -> tuple[list[Scored], list[Run]]:
-    """The current runs, and those on an earlier version of the instances."""
+    """The current runs, and those with other instances or other wording."""
     runs = sorted(workspace.rows("runs", Run), key=lambda run: (run.split, run.title, run.finished_utc))
     current = [run for run in runs if run.is_current(workspace)]
     dataset, predictions = metrics.groupings(workspace), defaultdict(list)

@@ -87,7 +87,7 @@ def notices(workspace: Workspace, runs: Sequence[Scored], outdated: int) -> Iter
     if not runs:
         yield "No model has been scored on these instances yet."
     if outdated:
-        yield f"{outdated} run(s) on an earlier version of the instances are left out."
+        yield f"{outdated} run(s) with other instances or other wording are left out."
     yield from stages["clusters"].notes.get("remarks", []) if "clusters" in stages else []
 
 

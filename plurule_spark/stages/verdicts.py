@@ -25,7 +25,8 @@ What does the reply do?
 (b) It discusses this rule, and states no violation.
 (c) It is unrelated to this rule."""
 CUE = "Answer:"
-LABELS = ("(a)", "(b)", "(c)")
+OPTIONS = dict(line.split(" ", 1) for line in QUESTION.splitlines()[-3:])
+LABELS = tuple(OPTIONS)
 
 
 class Verdict(Struct):
@@ -44,7 +45,7 @@ def question_version() -> str:
 
 
 def verdict(mod_comment_id: str, response: Response, min_probability: float | None) -> Verdict:
-    label = chosen_label(response, LABELS)
+    label = chosen_label(response, OPTIONS)
     if label is None:
         return Verdict(mod_comment_id, drop_reason="no_verdict")
     probability = response.probabilities[0] if response.probabilities else None
