@@ -32,12 +32,13 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 test: install lint
 	$(BIN)/pytest
 
 test-cluster: install
-	$(BIN)/pytest tests/test_standalone.py tests/test_executors.py
+	$(BIN)/pytest tests/spark/test_standalone.py tests/test_executors.py
 
 # These are too slow for `make test`.
 test-s3 test-faults test-install test-pack: test-%: install

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import corpus
-from plurule_spark import config, session
+from plurule_spark import config
 from plurule_spark.api import PluRule
+from plurule_spark.spark import session
 
 PLURULE = str(Path(sys.executable).with_name("plurule"))
 CORES = session.local_cores(config.load().spark)

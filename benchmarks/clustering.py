@@ -8,13 +8,14 @@ from sklearn.metrics import adjusted_mutual_info_score
 
 from benchmarks.bench import Bench, plurule, row, seconds
 from plurule_spark.api import PluRule
-from plurule_spark.clustering import grid
-from plurule_spark.clustering.membership import KINDS, Membership, distinct
+from plurule_spark.build.clustering import grid
+from plurule_spark.build.embeddings import as_matrix
+from plurule_spark.build.recluster import items_with_clusters
+from plurule_spark.build.stages.clusters import Vectors, embed, search_grid
 from plurule_spark.config import Cluster
-from plurule_spark.instance import Instance
-from plurule_spark.reclustering import items_with_clusters
-from plurule_spark.stages.clusters import Vectors, embed, search_grid
-from plurule_spark.stages.embeddings import as_matrix
+from plurule_spark.dataset.clusters import KINDS, distinct
+from plurule_spark.schema.build import Membership
+from plurule_spark.schema.instance import Instance
 
 
 def plain_loop(vectors: Vectors, settings: Cluster) -> float:

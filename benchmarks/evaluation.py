@@ -8,16 +8,19 @@ import msgspec
 
 from benchmarks.bench import Bench, as_fast, plurule, row, seconds
 from plurule_spark import config
+from plurule_spark.dataset.groups import Grouping
+from plurule_spark.dataset.prompts import CONTEXTS
 from plurule_spark.demo.sample import load_sample
-from plurule_spark.evaluate.metrics import Grouping, compute
-from plurule_spark.evaluate.prompts import CONTEXTS
+from plurule_spark.evaluate.metrics import compute
 from plurule_spark.evaluate.protocol import first_request
-from plurule_spark.evaluate.results import Prediction, Run
-from plurule_spark.instance import SIDES, Instance
+from plurule_spark.evaluate.results import Run
+from plurule_spark.models.backends.transformers import TransformersBackend
 from plurule_spark.models.catalog import resolve
-from plurule_spark.models.request import Request, Response
-from plurule_spark.models.transformers_backend import TransformersBackend
-from plurule_spark.workspace import Workspace
+from plurule_spark.models.request import Request
+from plurule_spark.schema.instance import SIDES, Instance
+from plurule_spark.schema.responses import Response
+from plurule_spark.schema.runs import Prediction
+from plurule_spark.storage.workspace import Workspace
 
 FREE_TOKENS = 64
 

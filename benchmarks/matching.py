@@ -5,9 +5,9 @@ from sentence_transformers import SentenceTransformer
 
 from benchmarks.bench import Bench, row, seconds
 from plurule_spark.api import PluRule
-from plurule_spark.stages.candidates import threshold_sample
-from plurule_spark.stages.embeddings import TEXTS_WORTH_A_WORKER, with_vectors
-from plurule_spark.stages.matches import thresholds
+from plurule_spark.build.embeddings import TEXTS_WORTH_A_WORKER, with_vectors
+from plurule_spark.build.stages.candidates import threshold_sample
+from plurule_spark.build.stages.matches import thresholds
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"  # half the work of the default, for 50,000 replies on a CPU
 MEGABYTES = 350
@@ -63,7 +63,7 @@ def embedding_rate(bench: Bench, model: SentenceTransformer, texts: list[str]) -
                 job, bench.spark.createDataFrame([(text, True) for text in own], "text string, is_query boolean")
             )
 
-    few = texts[: TEXTS_WORTH_A_WORKER * (bench.project().job().slots - 1)] or texts[:1]
+    few = texts[: TEXTS_WORTH_A_WORKER * (bench.project().job().compute.slots - 1)] or texts[:1]
     in_udf(few)
     ours = seconds(lambda: in_udf(texts)) - seconds(lambda: in_udf(few))
     plain = seconds(lambda: model.encode(texts)) - seconds(lambda: model.encode(few))

@@ -14,13 +14,13 @@ import psutil
 
 from benchmarks import corpus, peers
 from benchmarks.bench import PLURULE, TINY_MEGABYTES, Bench, as_fast, as_long, plurule, row, seconds, zstd_test
-from plurule_spark.dumps.find import find_dumps
-from plurule_spark.dumps.search import keys_of
-from plurule_spark.instance import NO_RULE, Instance
-from plurule_spark.reddit.rules import RuleEntry, numbered
+from plurule_spark.build.stages.mod_replies import scan_for
 from plurule_spark.release.importing import save_release
-from plurule_spark.stages.dumps import scan_for
-from plurule_spark.workspace import Workspace
+from plurule_spark.schema.instance import NO_RULE, Instance
+from plurule_spark.sources.dumps.find import find_dumps
+from plurule_spark.sources.dumps.search import keys_of
+from plurule_spark.sources.rules import RuleEntry, numbered
+from plurule_spark.storage.workspace import Workspace
 
 
 def command(bench: Bench, dumps: Path) -> Workspace:

@@ -4,8 +4,8 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 
 from benchmarks.bench import Bench, as_long, row, seconds
-from plurule_spark.stages.pairs import pairs
-from plurule_spark.stages.threads import threads
+from plurule_spark.build.stages.pairs import pairs
+from plurule_spark.build.stages.threads import threads
 
 
 def pair_up(bench: Bench, count: int, per_discussion: int, replies_every: int, is_chain: bool = False) -> float:
@@ -32,11 +32,11 @@ def pair_up(bench: Bench, count: int, per_discussion: int, replies_every: int, i
         *("'' text", "1 rule_index", "1.0D score", "string(null) drop_reason"),
     )
     with (job := bench.project().job()).writing():
-        comments, matches = job.pin(comments), job.pin(matches)
+        comments, matches = job.compute.materialize(comments), job.compute.materialize(matches)
 
         def work() -> None:
             job.write("threads", threads(job, comments, matches))
-            job.write("pairs", pairs(job, matches, job.table("threads")))
+            job.write("pairs", pairs(job, matches, job.read("threads")))
 
         taken = seconds(work)
         assert job.workspace.count_by("pairs", "drop_reason").total() == count // replies_every

@@ -14,7 +14,7 @@ from benchmarks.bench import CORES, PLURULE, Bench, heading, plurule, row, run, 
 from benchmarks.corpus import subreddit_name
 from benchmarks.scanning import release_of
 from plurule_spark.demo.sample import write_sample
-from plurule_spark.workspace import Workspace
+from plurule_spark.storage.workspace import Workspace
 from tests.servers import serving
 
 ROOT = Path(__file__).parent.parent

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from plurule_spark import config
-from plurule_spark.job import Job
-from plurule_spark.reddit.text import subreddit_name
-from plurule_spark.workspace import Workspace
+from plurule_spark.sources.reddit.text import subreddit_name
+from plurule_spark.storage.job import Job
+from plurule_spark.storage.workspace import Workspace
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -50,6 +50,13 @@ class PluRule:
     def job(self) -> Job:
         return Job(self.workspace, self.settings, self.spark)
 
+    def refresh_metrics(self) -> None:
+        from plurule_spark.evaluate.run import refresh_metrics
+
+        if (job := self.job()).workspace.version("runs") is not None:
+            with job.writing():
+                refresh_metrics(job)
+
     def build(
         self,
         dumps: Places = (),
@@ -60,9 +67,9 @@ class PluRule:
         dry_run: bool = False,
         reset_settings: bool = False,
     ) -> None:
-        from plurule_spark.pipeline import build
+        from plurule_spark.build.pipeline import build
 
-        build(
+        made = build(
             self.job(),
             listed(dumps),
             listed(rules),
@@ -73,16 +80,18 @@ class PluRule:
             self.given_settings,
             reset_settings,
         )
+        if "instances" in made:
+            self.refresh_metrics()
 
     def sample(
         self, dumps: Places, out: Place, subreddits: str | Sequence[str] = (), share: float | None = None
     ) -> None:
-        from plurule_spark.sampling import sample
+        from plurule_spark.sources.dumps.sample import sample
 
         sample(self.settings, listed(dumps), os.fspath(out), names(subreddits), share)
 
     def fetch_rules(self, out: Place, subreddits: str | Sequence[str] = ()) -> None:
-        from plurule_spark.reddit.api import fetch_rules
+        from plurule_spark.sources.reddit.api import fetch_rules
 
         fetch_rules(names(subreddits) or list(self.workspace.count_by("mod_replies", "subreddit")), os.fspath(out))
 
@@ -90,6 +99,7 @@ class PluRule:
         from plurule_spark.release.importing import import_release
 
         import_release(self.job(), listed(files))
+        self.refresh_metrics()
 
     def hydrate(self, dumps: Places, dry_run: bool = False) -> None:
         from plurule_spark.release.hydrating import hydrate
@@ -102,14 +112,15 @@ class PluRule:
         export(self.workspace, self.settings, os.fspath(out), format, split, with_text)
 
     def audit(self, as_json: bool = False) -> Any:
-        from plurule_spark.release.audit import audit, audit_text
+        from plurule_spark.dataset.flaws import audit, audit_text
 
         return (audit if as_json else audit_text)(self.workspace)
 
     def cluster(self, keep: bool = False) -> None:
-        from plurule_spark.reclustering import recluster
+        from plurule_spark.build.recluster import recluster
 
         recluster(self.job(), self.given_settings, keep)
+        self.refresh_metrics()
 
     def annotation_sheets(self, out: Place, annotators: str = "a,b,c", count: int = 100) -> str:
         from plurule_spark.report.annotation import write_sheets
@@ -161,4 +172,4 @@ class PluRule:
         return show(self.workspace, mod_comment_id)
 
     def table(self, name: str) -> "DataFrame":
-        return self.job().table(name)
+        return self.job().read(name)

@@ -24,7 +24,7 @@ def run_demo(project: PluRule) -> None:
 
 
 def run_prepare(_: PluRule) -> str:
-    from plurule_spark.preparing import prepare
+    from plurule_spark.demo.prepare import prepare
 
     return prepare()
 

@@ -39,3 +39,8 @@ def plain_cause(error: BaseException) -> str | None:
     if isinstance(error, OSError):
         return text
     return None
+
+
+def missing_extra(what: str, extra: str) -> UserError:
+    """The error for a library that comes with an optional extra, with the command that installs it."""
+    return UserError(f"{what} is not installed. In the checkout of plurule-spark, run: pip install '.[{extra}]'")

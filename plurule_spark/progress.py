@@ -3,6 +3,7 @@
 import sys
 import threading
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -20,7 +21,7 @@ def say(message: str) -> None:
 
 
 def bar(label: str, total: int, unit: str) -> "tqdm[Any]":
-    """Appears only once the work has lasted a while, and seldom in a log file."""
+    """A progress bar. It appears only once the work has lasted a while, and is seldom redrawn in a log file."""
     on_screen = sys.stderr.isatty()
     return tqdm(
         desc=label,
@@ -35,10 +36,10 @@ def bar(label: str, total: int, unit: str) -> "tqdm[Any]":
 
 
 class Meter:
-    """Lets a task tell the driver how far it is. Accumulators speak only when a task ends, an hour later."""
+    """Lets a task tell the driver how far it is. An accumulator would report only when the task ends."""
 
-    def __init__(self, folder: str, task: int) -> None:
-        self.uri = f"{folder}/{task}"
+    def __init__(self, folder: str) -> None:
+        self.uri = f"{folder}/{uuid.uuid4().hex}"
         self.done = 0
         self.reported = time.monotonic()
 
@@ -55,7 +56,7 @@ class Meter:
 
 @contextmanager
 def watching(folder: str, progress: "tqdm[Any]", amount: int) -> Iterator[None]:
-    """Moves the bar by what the meters in this folder say, and by `amount` in all."""
+    """Advance the bar as the meters in this folder report, and by `amount` when the block ends."""
     start, ended = progress.n, threading.Event()
 
     def poll() -> None:

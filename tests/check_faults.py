@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from plurule_spark.cli import main
-from plurule_spark.workspace import Workspace
+from plurule_spark.storage.workspace import Workspace
 from tests.clusters import demo_build, instances_in, running, wait_until
 from tests.helpers import PLURULE, plurule, read_zst, write_dump
 

@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 
-from plurule_spark import files, session
+from plurule_spark import files
 from plurule_spark.errors import UserError
-from plurule_spark.lock import Lease
+from plurule_spark.spark import session
+from plurule_spark.storage.lease import Lease
 from tests.clusters import demo_build, instances_in, is_listening, running, standalone, wait_until
 from tests.helpers import plurule
 from tests.servers import free_port

@@ -10,10 +10,11 @@ import pytest
 from plurule_spark import config
 from plurule_spark.api import PluRule
 from plurule_spark.errors import UnansweredError, UserError
-from plurule_spark.evaluate.results import Prediction
+from plurule_spark.models.backends.vllm import VllmBackend
 from plurule_spark.models.catalog import resolve
-from plurule_spark.models.request import Request, Response
-from plurule_spark.models.vllm_backend import VllmBackend
+from plurule_spark.models.request import Request
+from plurule_spark.schema.responses import Response
+from plurule_spark.schema.runs import Prediction
 from tests.clusters import running, wait_until
 from tests.helpers import ROOT
 

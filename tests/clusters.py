@@ -15,8 +15,8 @@ import psutil
 import pyspark
 
 from plurule_spark.demo.sample import load_sample
-from plurule_spark.instance import Instance
-from plurule_spark.workspace import Workspace
+from plurule_spark.schema.instance import Instance
+from plurule_spark.storage.workspace import Workspace
 from tests.helpers import ROOT
 from tests.servers import free_port
 

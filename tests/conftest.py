@@ -3,11 +3,12 @@ import time
 
 import pytest
 
-from plurule_spark import config, session
+from plurule_spark import config
 from plurule_spark.api import PluRule
 from plurule_spark.demo.run import demo
-from plurule_spark.instance import Instance
 from plurule_spark.release.importing import save_release
+from plurule_spark.schema.instance import Instance
+from plurule_spark.spark import session
 from tests.helpers import shared
 
 

@@ -13,8 +13,8 @@ import zstandard
 from PIL import Image, ImageDraw
 
 from plurule_spark import files
-from plurule_spark.dumps.records import base36
 from plurule_spark.errors import UserError
+from plurule_spark.sources.dumps.records import base36
 
 START = 1_614_589_200  # 2021-03-01
 LATE = 1_700_000_000  # after the paper's cut-off

@@ -3,8 +3,9 @@
 from plurule_spark.config import Settings
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.metrics import SCORES, marks_by_context, scores_of
-from plurule_spark.evaluate.results import Prediction, find_run
-from plurule_spark.workspace import Workspace
+from plurule_spark.evaluate.results import find_run
+from plurule_spark.schema.runs import Prediction
+from plurule_spark.storage.workspace import Workspace
 
 
 def compare(workspace: Workspace, settings: Settings, first: str, second: str) -> str:

@@ -4,21 +4,21 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from plurule_spark.asking import unanswered
 from plurule_spark.evaluate.protocol import second_request
+from plurule_spark.models.asking import unanswered
 from plurule_spark.models.cache import known_responses
 from plurule_spark.models.catalog import Model
 from plurule_spark.models.cost import cost_bound, dollars, output_limit, text_bytes
 from plurule_spark.models.request import Request
-from plurule_spark.workspace import Workspace
+from plurule_spark.storage.workspace import Workspace
 
 BYTES_PER_TOKEN = 4
 
 
 def text_tokens(model: Model, requests: Sequence[Request]) -> str:
-    if not model.is_hosted or not requests:
+    if not model.runs_in_process or not requests:
         return f"about {sum(map(text_bytes, requests)) // BYTES_PER_TOKEN:,}"
-    from plurule_spark.models.chat import Chat
+    from plurule_spark.models.backends.chat import Chat
 
     chat = Chat(model)
     return f"{sum(len(chat.encode(chat.render(request))) for request in requests):,}"
@@ -36,14 +36,14 @@ def estimate(
         second_request(request, offered[request], known.get(key), model, second) for key, request in distinct.items()
     ]
     seconds = list(unanswered(known_responses(workspace, second.key), second, list(filter(None, due))).values())
-    possible = [] if model.is_hosted else [request for request in todo if request.max_tokens]
+    possible = [] if model.runs_in_process else [request for request in todo if request.max_tokens]
     lines = [
         f"{len(requests):,} questions, {len(distinct):,} distinct, {len(todo):,} uncached requests"
         + (f", and up to {len(possible) + len(seconds):,} second calls" if possible or seconds else ""),
         f"Input: {text_tokens(model, todo)} text tokens and {sum(len(request.pictures) for request in todo):,} images",
         f"Output: at most {sum(output_limit(model, request) for request in todo):,} tokens",
     ]
-    if unpriced := [paid.name for paid in (model, second) if not paid.is_hosted and not paid.entry.price]:
+    if unpriced := [paid.name for paid in (model, second) if not paid.runs_in_process and not paid.entry.price]:
         return [*lines, f"Cost: unknown, as the settings have no price for {unpriced[0]}"]
     bound = sum(cost_bound(model, request) for request in todo) + sum(cost_bound(second, call) for call in seconds)
     for request in possible:
@@ -51,4 +51,4 @@ def estimate(
         bound += cost_bound(second, msgspec.structs.replace(request, max_tokens=0)) + dollars(
             second, request.max_tokens, 0
         )
-    return lines if model.is_hosted else [*lines, f"Cost: at most ${bound + 0.005:,.2f}"]
+    return lines if model.runs_in_process else [*lines, f"Cost: at most ${bound + 0.005:,.2f}"]

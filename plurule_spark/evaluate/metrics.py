@@ -6,35 +6,19 @@ from itertools import pairwise
 
 import msgspec
 import numpy as np
-from msgspec import Struct
 from numpy.typing import NDArray
 
 from plurule_spark.config import Settings
+from plurule_spark.dataset.groups import Grouping, cluster_reach, counted_languages
+from plurule_spark.dataset.prompts import CONTEXTS
 from plurule_spark.evaluate.bootstrap import mean_with_interval
-from plurule_spark.evaluate.prompts import CONTEXTS
-from plurule_spark.evaluate.results import FAILURES, Metric, Prediction, Run
-from plurule_spark.instance import OTHER, SIDES
-from plurule_spark.workspace import Workspace
+from plurule_spark.evaluate.results import Run
+from plurule_spark.schema.instance import SIDES
+from plurule_spark.schema.runs import FAILURES, Metric, Prediction
 
 # The weights of the violating and the compliant side.
 SCORES = {"accuracy": (1, 1), "violating_recall": (1, 0), "compliant_recall": (0, 1), "weighted_accuracy": (2, 1)}
 Marks = NDArray[np.int64]  # a row per instance and a column per side: 1 for right
-
-
-class Grouping(Struct):
-    """The columns of `instances` that scores are broken down by."""
-
-    mod_comment_id: str
-    split: str | None
-    subreddit: str
-    rule: str
-    language: str | None
-    subreddit_cluster: str
-    rule_cluster: str
-
-
-def groupings(workspace: Workspace) -> list[Grouping]:
-    return [row for row in workspace.rows("instances", Grouping) if row.split]
 
 
 def weigh(violating: float, compliant: float, score: str) -> float:
@@ -59,11 +43,6 @@ def marks_by_context(predictions: Sequence[Prediction], ids: Sequence[str]) -> d
     }
 
 
-def counted_languages(dataset: Sequence[Grouping], settings: Settings) -> set[str]:
-    counts = Counter(row.language for row in dataset)
-    return {name for name, count in counts.items() if name and count >= settings.eval.min_language_instances}
-
-
 def members(scored: Sequence[Grouping], languages: set[str]) -> dict[tuple[str, str], list[int]]:
     groups = defaultdict(list)
     for position, row in enumerate(scored):
@@ -73,15 +52,6 @@ def members(scored: Sequence[Grouping], languages: set[str]) -> dict[tuple[str, 
         if row.language in languages:
             groups["language", row.language].append(position)
     return dict(sorted(groups.items()))
-
-
-def cluster_reach(dataset: Sequence[Grouping]) -> dict[str, dict[str, int]]:
-    """How many subreddits and rules each rule cluster has, over all splits. Noise is no cluster."""
-    rules = {(row.rule_cluster, row.subreddit, row.rule) for row in dataset if row.rule_cluster != OTHER}
-    return {
-        "subreddits": Counter(cluster for cluster, _ in {rule[:2] for rule in rules}),
-        "rules": Counter(cluster for cluster, _, _ in rules),
-    }
 
 
 def spearman(left: Sequence[float], right: Sequence[float]) -> tuple[float | None, float | None]:

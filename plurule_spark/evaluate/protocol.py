@@ -5,12 +5,13 @@ from collections.abc import Mapping
 import msgspec
 
 from plurule_spark.config import Eval
+from plurule_spark.dataset.prompts import prompt
 from plurule_spark.errors import UserError
-from plurule_spark.evaluate.prompts import prompt
-from plurule_spark.instance import Instance, Side
 from plurule_spark.models.catalog import Model
 from plurule_spark.models.labels import is_refusal, read_label
-from plurule_spark.models.request import Request, Response
+from plurule_spark.models.request import Request
+from plurule_spark.schema.instance import Instance, Side
+from plurule_spark.schema.responses import Response
 
 CUE = "Final Choice:"
 

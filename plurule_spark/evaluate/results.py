@@ -4,67 +4,19 @@ import json
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
 from plurule_spark.errors import UserError
-from plurule_spark.evaluate.wording import FIRST_WORDING, wording
-from plurule_spark.instance import Side
+from plurule_spark.evaluate.wording import wording
 from plurule_spark.models.catalog import origin, without_secrets
 from plurule_spark.models.labels import READER_VERSION
-from plurule_spark.workspace import Workspace
+from plurule_spark.schema import runs
+from plurule_spark.schema.runs import FAILURES, Metric
+from plurule_spark.storage.workspace import Workspace
 
 BASELINE = "baseline"
-# Each of these counts as a wrong answer.
-FAILURES = ("unparsed", "cut_off", "refused", "too_long", "bad_image", "unanswered")
 
 
-class Prediction(Struct):
-    run_id: str
-    mod_comment_id: str
-    side: Side
-    context: str
-    answer: str
-    label: str | None = None
-    is_correct: bool = False
-    outcome: str = "unanswered"  # answered, or one of FAILURES
-    label_source: str | None = None  # constrained, explicit, second_call or baseline
-    finish_reason: str | None = None  # of the free text
-    probabilities: list[float] | None = None
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    images_wanted: int = 0
-    images_shown: int = 0
-    response_key: str | None = None
-    second_response_key: str | None = None
-
-
-class Run(Struct):
-    run_id: str
-    model: str
-    paper_name: str | None
-    revisions: list[str]
-    split: str
-    contexts: list[str]
-    protocol: str
-    phrase: str | None
-    instances: int
-    split_instances: int
-    lacking_text: int
-    excluded: int
-    excluded_flaws: list[str]
-    limit: int | None  # set only where it left instances out
-    unanswered: int
-    is_complete: bool
-    settings: str  # JSON
-    instances_version: str
-    package_version: str
-    finished_utc: int
-    not_asked: int = 0  # too long for the model, or with a bad image
-    images_wanted: int = 0
-    images_shown: int = 0
-    wording: str = FIRST_WORDING
-    reader_version: int = 1
-
+class Run(runs.Run):
     def __post_init__(self) -> None:
         """Takes secrets out of the settings, whether the run is new or was stored with them."""
         settings = json.loads(self.settings)
@@ -119,30 +71,16 @@ class Run(Struct):
         return f"{self.instances:,} of {self.split_instances:,} {self.split} instances ({share:g}%)"
 
 
-class Metric(Struct):
-    run_id: str
-    context: str
-    breakdown: str  # all, subreddit_cluster, rule_cluster, language or universality
-    group: str
-    metric: str
-    value: float | None  # scores and shares are in percent
-    low: float | None
-    high: float | None
-    instances: int
-    coverage: float = 1.0  # the share of the split that the run scored
-    is_complete: bool = True
-
-
 def read_metrics(workspace: Workspace, **equal: Any) -> list[Metric]:
     return workspace.rows("metrics", Metric, **equal)
 
 
 def find_run(workspace: Workspace, name: str) -> Run:
     """By the start of its id, or by its model's name where that has one run."""
-    runs = workspace.rows("runs", Run)
-    found = [run for run in runs if run.model == name] or [run for run in runs if run.run_id.startswith(name)]
+    every = workspace.rows("runs", Run)
+    found = [run for run in every if run.model == name] or [run for run in every if run.run_id.startswith(name)]
     if len(found) != 1:
-        choices = ", ".join(f"{run.run_id} ({run.title}, {run.split})" for run in found or runs) or "none yet"
+        choices = ", ".join(f"{run.run_id} ({run.title}, {run.split})" for run in found or every) or "none yet"
         raise UserError(f"{name} names {len(found)} runs. Give one run's id: {choices}.")
     return found[0]
 

@@ -8,24 +8,28 @@ from typing import NamedTuple
 import msgspec
 
 from plurule_spark import __version__
-from plurule_spark.asking import ask, fold_journal
+from plurule_spark.dataset.flaws import find_flaws
+from plurule_spark.dataset.groups import groupings
+from plurule_spark.dataset.prompts import CONTEXTS
 from plurule_spark.errors import UnansweredError, UserError
 from plurule_spark.evaluate import metrics
 from plurule_spark.evaluate.estimate import estimate
-from plurule_spark.evaluate.prompts import CONTEXTS
 from plurule_spark.evaluate.protocol import check_protocol, first_request, second_request
 from plurule_spark.evaluate.reading import read_again, read_answer
-from plurule_spark.evaluate.results import BASELINE, Metric, Prediction, Run, find_run, headline_lines
-from plurule_spark.evaluate.wording import FIRST_WORDING, wording
-from plurule_spark.instance import NO_RULE, SIDES, SPLITS, Instance, Side
-from plurule_spark.job import Job
-from plurule_spark.manifest import digest
+from plurule_spark.evaluate.results import BASELINE, Run, find_run, headline_lines
+from plurule_spark.evaluate.wording import wording
+from plurule_spark.models.asking import ask, fold_journal
 from plurule_spark.models.catalog import Model, resolve
 from plurule_spark.models.cost import Budget
 from plurule_spark.models.labels import READER_VERSION
-from plurule_spark.models.request import NOT_ASKED, Request
+from plurule_spark.models.request import Request
 from plurule_spark.progress import say
-from plurule_spark.release.audit import find_flaws
+from plurule_spark.schema.arrow import to_table
+from plurule_spark.schema.digest import digest
+from plurule_spark.schema.instance import NO_RULE, SIDES, SPLITS, Instance, Side
+from plurule_spark.schema.responses import NOT_ASKED
+from plurule_spark.schema.runs import FIRST_WORDING, Metric, Prediction
+from plurule_spark.storage.job import Job
 
 
 class Question(NamedTuple):
@@ -114,7 +118,7 @@ def load_models(job: Job, name: str) -> list[Model]:
     if settings.eval.second_model and not model.can_continue and settings.eval.protocol == "two_step":
         second = resolve(settings.eval.second_model, settings)
     for paid in (model, second):
-        if settings.eval.max_cost is not None and not paid.is_hosted and not paid.entry.price:
+        if settings.eval.max_cost is not None and not paid.runs_in_process and not paid.entry.price:
             raise UserError(f"eval.max_cost needs a price for {paid.name}. Name it under `models` in a settings file.")
     return [model, second]
 
@@ -163,25 +167,25 @@ def save(job: Job, run: Run, predictions: list[Prediction]) -> None:
         run.images_wanted = sum(row.images_wanted for row in predictions)
         run.images_shown = sum(row.images_shown for row in predictions)
     run.is_complete, run.finished_utc = not run.unanswered, int(time.time())
-    scores = metrics.compute(run, predictions, metrics.groupings(job.workspace), job.settings)
+    scores = metrics.compute(run, predictions, groupings(job.workspace), job.settings)
     # `runs` goes last: a run is shown only once its other rows are there.
     for table, rows, row_type in (
         ("predictions", predictions, Prediction),
         ("metrics", scores, Metric),
         ("runs", [run], Run),
     ):
-        job.write(table, job.frame(rows, row_type), replace_where=f"run_id = '{run.run_id}'")
+        job.write_arrow(table, to_table(rows, row_type), replace_where=f"run_id = '{run.run_id}'")
     say("\n".join(headline_lines(job.workspace, run, scores)))
 
 
 def refresh_metrics(job: Job) -> None:
     """Clusters and languages can change under a run whose own instances have not."""
     runs = [run for run in job.workspace.rows("runs", Run) if run.is_current(job.workspace)]
-    dataset = metrics.groupings(job.workspace) if runs else []
+    dataset = groupings(job.workspace) if runs else []
     for run in runs:
         predictions = job.workspace.rows("predictions", Prediction, run_id=run.run_id)
         scores = metrics.compute(run, predictions, dataset, job.settings)
-        job.write("metrics", job.frame(scores, Metric), replace_where=f"run_id = '{run.run_id}'")
+        job.write_arrow("metrics", to_table(scores, Metric), replace_where=f"run_id = '{run.run_id}'")
 
 
 def evaluate(

@@ -6,18 +6,15 @@ from functools import cache
 from msgspec.structs import replace
 
 from plurule_spark import config
-from plurule_spark.dumps.records import Comment, Submission
-from plurule_spark.evaluate.prompts import CONTEXTS
+from plurule_spark.dataset.prompts import CONTEXTS
 from plurule_spark.evaluate.protocol import first_request, second_request
-from plurule_spark.instance import SIDES, Instance
-from plurule_spark.manifest import digest
+from plurule_spark.models.backends.openai_api import messages
 from plurule_spark.models.catalog import Model
-from plurule_spark.models.openai_api import messages
-from plurule_spark.models.request import Picture, Response
-from plurule_spark.reddit.rules import Rule
+from plurule_spark.schema.digest import digest
+from plurule_spark.schema.instance import SIDES, Instance, Picture
+from plurule_spark.schema.reddit import Comment, Rule, Submission
+from plurule_spark.schema.responses import Response
 
-# That of runs which record none. It is left out of a run's id, so that theirs still hold.
-FIRST_WORDING = "774ebb2bb110611f"
 TEXT = " Ask u/fern_1 about the menu/items &amp; *more*.\n\nThanks. "
 
 

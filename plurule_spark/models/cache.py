@@ -6,14 +6,14 @@ from collections.abc import Iterable
 import msgspec
 
 from plurule_spark import files
-from plurule_spark.journal import lines_of
 from plurule_spark.models.replies import response_from
-from plurule_spark.models.request import NOT_ASKED, Response
-from plurule_spark.workspace import Workspace
+from plurule_spark.schema.responses import NOT_ASKED, Response
+from plurule_spark.storage.journal import lines_of
+from plurule_spark.storage.workspace import Workspace
 
 
 def journal_folder(workspace: Workspace) -> str:
-    return workspace.own("journal/responses")
+    return workspace.internal_path("journal/responses")
 
 
 def read_file(uri: str) -> tuple[list[Response], list[bytes]]:

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from plurule_spark.config import Engine, NamedModel, OpenAI, Settings
 from plurule_spark.errors import UserError
-from plurule_spark.manifest import digest
 from plurule_spark.models.weights import config_file, folder_revision, revision_of
+from plurule_spark.schema.digest import digest
 
 BACKENDS = ("vllm", "transformers", "openai")
 OPENAI_HOST = "api.openai.com"
@@ -61,8 +61,12 @@ class Model(Struct):
         return f"Model({self.name})"
 
     @property
-    def is_hosted(self) -> bool:
+    def runs_in_process(self) -> bool:
         return self.backend != "openai"
+
+    @property
+    def gpus_per_copy(self) -> int:
+        return self.engine.tensor_parallel if self.backend == "vllm" else 1
 
     @property
     def is_at_openai(self) -> bool:
@@ -70,13 +74,13 @@ class Model(Struct):
 
     @property
     def can_continue(self) -> bool:
-        return self.is_hosted or (self.openai.can_continue and self.api == "chat")
+        return self.runs_in_process or (self.openai.can_continue and self.api == "chat")
 
     @property
     def key(self) -> str:
         """Two models that could answer differently never have the same key."""
         engine = self.engine
-        if self.is_hosted:
+        if self.runs_in_process:
             how: list[object] = [
                 engine.dtype,
                 engine.max_context,
@@ -107,7 +111,7 @@ def look_up(name: str, settings: Settings) -> Model:
             f"or one of: {', '.join(settings.models)}."
         )
     model = Model(name, backend, model_id, entry, settings.engine, settings.openai)
-    if model.is_hosted:
+    if model.runs_in_process:
         model.revision = folder_revision(model_id)
         return model
     url = urlsplit(os.environ.get("OPENAI_BASE_URL") or f"https://{OPENAI_HOST}/v1")
@@ -126,7 +130,7 @@ def describe(name: str, settings: Settings) -> str:
 
 def resolve(name: str, settings: Settings) -> Model:
     model = look_up(name, settings)
-    if model.is_hosted:
+    if model.runs_in_process:
         model.revision = revision_of(model.id)
         architecture = json.loads(config_file(model.id).read_bytes())
         model.is_seq2seq = bool(architecture.get("is_encoder_decoder"))

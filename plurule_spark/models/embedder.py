@@ -4,19 +4,26 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
-from plurule_spark.config import Match
 from plurule_spark.models.weights import hub_revision, loading, prepare_torch, refuse_unloaded
 
 PAPER_PROMPT = "Instruct: Which rule is this moderator's comment referring to?\nQuery: "
 MAX_TOKENS = 8192  # Reddit's longest comments have 10,000 characters
 
 
-def query_prompt(settings: Match) -> str | None:
-    if settings.query_prompt is None and "qwen3-embedding" in settings.model.lower():
+class EmbeddingModel(Struct, frozen=True):
+    name: str
+    query_prompt: str | None = None
+    batch_tokens: int | None = None
+    embeds_one_by_one: bool = False  # a vector's last bits then do not depend on its batch
+
+
+def query_prompt(model: EmbeddingModel) -> str | None:
+    if model.query_prompt is None and "qwen3-embedding" in model.name.lower():
         return PAPER_PROMPT
-    return settings.query_prompt
+    return model.query_prompt
 
 
 def batches_by_length(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
@@ -44,19 +51,23 @@ def random_weights(model: Any) -> Iterator[str]:
 
 
 class Embedder:
-    def __init__(self, settings: Match, revision: str | None, gpus: Sequence[str] = (), threads: int | None = None):
+    def __init__(
+        self, settings: EmbeddingModel, revision: str | None, gpus: Sequence[str] = (), threads: int | None = None
+    ):
         device, dtype = prepare_torch(gpus, threads)
         from sentence_transformers import SentenceTransformer
 
-        with loading(settings.model):
+        with loading(settings.name):
             self.model = SentenceTransformer(
-                settings.model, device="cpu", revision=hub_revision(revision), model_kwargs={"dtype": dtype}
+                settings.name, device="cpu", revision=hub_revision(revision), model_kwargs={"dtype": dtype}
             )
-            refuse_unloaded(settings.model, random_weights(self.model))
+            refuse_unloaded(settings.name, random_weights(self.model))
             self.model.to(device)
         self.model.max_seq_length = min(self.model.max_seq_length or MAX_TOKENS, MAX_TOKENS)
         self.prompt = query_prompt(settings)
         self.budget = settings.batch_tokens or (2048 if device == "cpu" else 32_768)
+        if settings.embeds_one_by_one:
+            self.budget = 1
 
     def embed(
         self, texts: Sequence[str], are_queries: bool, on_done: Callable[[int], object] = lambda _: None

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from plurule_spark.models.request import Response
+from plurule_spark.schema.responses import Response
 
 # Raise it when a text can be read differently, so that older runs ask to be scored again.
 READER_VERSION = 2

@@ -7,7 +7,7 @@ from typing import Any
 from PIL import Image, ImageOps
 
 from plurule_spark import files
-from plurule_spark.models.request import Picture
+from plurule_spark.schema.instance import Picture
 
 MAX_SIDE = 4096  # no model looks closer, and a server refuses a body of many megabytes
 SMALLER_SIDES = (3584, 3072, 2560, 2048, 1536, 1024, 768, 512, 256)

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from plurule_spark.models.request import Response
+from plurule_spark.schema.responses import Response
 
 
 def text_of(content: object) -> str:

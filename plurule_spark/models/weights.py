@@ -10,6 +10,7 @@ from typing import Any
 
 from plurule_spark import files
 from plurule_spark.errors import UserError
+from plurule_spark.spark.tasks import visible_gpus
 
 
 def folder_revision(name: str) -> str | None:
@@ -79,11 +80,6 @@ def load_network(loader: Any, name: str, revision: str | None, device: str, dtyp
         )
         refuse_unloaded(name, [*report["missing_keys"], *report["unexpected_keys"]])
         return network.to(device)
-
-
-def visible_gpus() -> list[str]:
-    """Empty when no GPU is picked out."""
-    return [address.strip() for address in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if address.strip()]
 
 
 def gpu_index(address: str) -> int:

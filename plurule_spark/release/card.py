@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from plurule_spark import __version__
-from plurule_spark.report.dataset import SplitCounts
+from plurule_spark.dataset.counts import SplitCounts
 
 CARD = "README.md"
 SIGNATURE = "Exported by plurule-spark"

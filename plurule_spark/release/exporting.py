@@ -9,10 +9,9 @@ import pyarrow.parquet as pq
 
 from plurule_spark import files
 from plurule_spark.config import Settings
+from plurule_spark.dataset.counts import dataset_counts
+from plurule_spark.dataset.prompts import CONTEXTS, prompt
 from plurule_spark.errors import UserError
-from plurule_spark.evaluate.prompts import CONTEXTS, prompt
-from plurule_spark.instance import SIDES, SPLITS, Instance
-from plurule_spark.output_folder import Copy, OutputFolder
 from plurule_spark.progress import say
 from plurule_spark.release.card import CARD, card
 from plurule_spark.release.folder import (
@@ -25,9 +24,11 @@ from plurule_spark.release.folder import (
 )
 from plurule_spark.release.profiles import without_profile_names
 from plurule_spark.release.writing import media_paths, release_json
-from plurule_spark.report.dataset import dataset_counts
-from plurule_spark.rows import to_table
-from plurule_spark.workspace import Workspace, digest
+from plurule_spark.schema.arrow import to_table
+from plurule_spark.schema.digest import digest
+from plurule_spark.schema.instance import SIDES, SPLITS, Instance
+from plurule_spark.storage.output_folder import Copy, OutputFolder
+from plurule_spark.storage.workspace import Workspace
 
 FORMATS = ("release", "hydrated", "parquet", "prompts")
 REDDIT_CONTENT = ["mod_comment", "submission", "violating_thread", "compliant_thread", "images"]

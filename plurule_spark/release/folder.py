@@ -9,11 +9,11 @@ import pyarrow.parquet as pq
 import zstandard
 
 from plurule_spark import files
+from plurule_spark.dataset.prompts import CONTEXTS
 from plurule_spark.errors import UserError
-from plurule_spark.evaluate.prompts import CONTEXTS
-from plurule_spark.instance import SIDES
-from plurule_spark.output_folder import OutputFolder
 from plurule_spark.release.card import CARD, HOLDS_NO_TEXT, HOLDS_TEXT, SIGNATURE, is_unedited
+from plurule_spark.schema.instance import SIDES
+from plurule_spark.storage.output_folder import OutputFolder
 
 PROMPTS = "prompts.jsonl"
 SPLIT_FILE = re.compile(r"(?P<split>train|val|test)(?:\.parquet|_(?:de)?hydrated_clustered\.json\.zst)")

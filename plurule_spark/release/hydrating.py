@@ -6,21 +6,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
-from plurule_spark.dumps.find import Dump, Kind, find_dumps
-from plurule_spark.dumps.records import RECORD_VERSION, TAKEDOWNS_MARKED_FROM, Comment, Submission
-from plurule_spark.dumps.search import keys_of
-from plurule_spark.dumps.whereabouts import AFTER, Whereabouts
+from plurule_spark.dataset.counts import dataset_text
+from plurule_spark.dataset.images import ImageStore, Post, gather_images
 from plurule_spark.errors import UserError
-from plurule_spark.instance import Instance
-from plurule_spark.job import Job
-from plurule_spark.media import Post, gather_images
-from plurule_spark.progress import say
+from plurule_spark.progress import bar, say
 from plurule_spark.release.importing import best_by_id, known_records, save_release
-from plurule_spark.report.dataset import dataset_text
-from plurule_spark.report.status import stage_lines
-from plurule_spark.stages.dumps import scan_for
-from plurule_spark.stages.scan import ROW_TYPES
-from plurule_spark.workspace import digest
+from plurule_spark.schema.digest import digest
+from plurule_spark.schema.instance import Instance
+from plurule_spark.schema.reddit import Comment, Submission
+from plurule_spark.schema.tables import ROW_TYPES
+from plurule_spark.sources.dumps.find import Dump, Kind, find_dumps
+from plurule_spark.sources.dumps.month_index import AFTER, MonthIndex
+from plurule_spark.sources.dumps.records import RECORD_VERSION, TAKEDOWNS_MARKED_FROM
+from plurule_spark.storage.funnel import stage_lines
+from plurule_spark.storage.job import Job
+
+KINDS: tuple[Kind, Kind] = ("comments", "submissions")
 
 
 def wanted_ids(instances: Sequence[Instance], kind: Kind) -> dict[str, str]:
@@ -45,11 +46,11 @@ def could_change(record: Comment | Submission) -> bool:
     return record.is_gone or record.created_utc >= TAKEDOWNS_MARKED_FROM
 
 
-def plan_lines(kind: Kind, wanted: Mapping[str, str], whereabouts: Whereabouts) -> list[str]:
-    likely, possible = (whereabouts.files_for(wanted, likely_only) for likely_only in (True, False))
-    gaps, prefix = whereabouts.gaps(wanted), "RC" if kind == "comments" else "RS"
+def plan_lines(kind: Kind, wanted: Mapping[str, str], month_index: MonthIndex) -> list[str]:
+    likely, possible = (month_index.files_for(wanted, likely_only) for likely_only in (True, False))
+    gaps, prefix = month_index.gaps(wanted), "RC" if kind == "comments" else "RS"
     lines = [
-        f"{len(wanted):,} {kind} are wanted, and {len(possible):,} of {len(whereabouts.dumps):,} files can hold some."
+        f"{len(wanted):,} {kind} are wanted, and {len(possible):,} of {len(month_index.dumps):,} files can hold some."
     ]
     lines += [
         f"  needed   {dump.file.uri}{'' if dump in likely else ' (only if records are still lacking)'}"
@@ -66,23 +67,31 @@ def plan_lines(kind: Kind, wanted: Mapping[str, str], whereabouts: Whereabouts) 
     return lines
 
 
+def scan_into_table(job: Job, kind: Kind, dumps: Sequence[Dump], wanted: Mapping[str, str]) -> None:
+    _, started = job.compute.spark, time.monotonic()
+    from plurule_spark.sources.dumps.scan import ID_SCAN_REASONS, Scanner
+
+    job.begin(kind)
+    scanner = Scanner(job, kind, notes={})
+    # Rows from other files stay, unless their takedown marks were not read.
+    earlier = {source for source, file in scanner.ledger.files.items() if file.record_version == RECORD_VERSION}
+    counts = scanner.scan_for_ids(dumps, "id", wanted, job.settings.scan, earlier - {dump.source for dump in dumps})
+    record = job.finish(kind, started, scanner.notes, counts=counts, reasons=ID_SCAN_REASONS)
+    job.delete_history(kind)
+    say("\n".join(stage_lines(kind, record)))
+
+
 def find_records(
-    job: Job, kind: Kind, wanted: dict[str, str], records: dict[str, Any], whereabouts: Whereabouts
+    job: Job, kind: Kind, wanted: dict[str, str], records: dict[str, Any], month_index: MonthIndex
 ) -> dict[str, Any]:
     """Reads the likely files first, and the other possible ones only for what is then still lacking."""
     read: list[Dump] = []
     for likely_only in (True, False):
-        chosen = whereabouts.files_for(lacking(wanted, records), likely_only)
+        chosen = month_index.files_for(lacking(wanted, records), likely_only)
         if not (new := [dump for dump in chosen if dump not in read]):
             continue
         read += new
-        _, started = job.spark, time.monotonic()
-        job.begin(kind)
-        earlier = job.workspace.ledger(kind).files
-        # Rows from other files stay, unless their takedown marks were not read.
-        others = {source for source, file in earlier.items() if file.record_version == RECORD_VERSION}
-        counts = scan_for(job, kind, read, "id", keys_of(wanted), absent=others - {dump.source for dump in read})
-        say("\n".join(stage_lines(kind, job.finish(kind, started, {}, counts))))
+        scan_into_table(job, kind, read, wanted)
         records = best_by_id([*job.workspace.rows(kind, ROW_TYPES[kind]), *records.values()])
     return records
 
@@ -92,9 +101,12 @@ def add_images(job: Job, instances: Sequence[Instance]) -> Counter[str]:
     posts = {
         row.submission_id: Post(row.submission_id, row.subreddit, row.submission.image_urls if row.submission else [])
         for row in instances
-        if len(row.images) < row.num_images
+        if len(row.images) < row.num_images and not (row.submission and row.submission.takedown)
     }
-    results = gather_images(job.workspace, job.settings.images, list(posts.values()))
+    with bar("images", len(posts), " posts") as progress:
+        results = gather_images(
+            ImageStore.of(job.workspace), job.settings.images, list(posts.values()), progress.update
+        )
     for row in instances:
         had = [result.picture for result in results.get(row.submission_id, []) if result.status == "ok"]
         row.images = max(row.images, had[: row.num_images], key=len)
@@ -109,16 +121,16 @@ def hydrate(job: Job, places: Sequence[str], dry_run: bool = False) -> None:
     with nullcontext() if dry_run else job.writing():
         instances = workspace.rows("instances", Instance)
         before = digest(instances)
-        records: dict[Kind, Any] = dict(zip(ROW_TYPES, known_records(instances), strict=True))
-        for kind in ROW_TYPES:
+        records: dict[Kind, Any] = dict(zip(KINDS, known_records(instances), strict=True))
+        for kind in KINDS:
             wanted = wanted_ids(instances, kind)
             todo = lacking(wanted, records[kind])
             own = [dump for dump in dumps if dump.kind == kind and todo]
-            whereabouts = Whereabouts(own, job.settings.scan.max_line_mb << 20)
+            month_index = MonthIndex(own, job.settings.scan.max_line_mb << 20)
             if dry_run:
-                say("\n".join(plan_lines(kind, todo, whereabouts)))
+                say("\n".join(plan_lines(kind, todo, month_index)))
             else:
-                records[kind] = find_records(job, kind, wanted, records[kind], whereabouts)
+                records[kind] = find_records(job, kind, wanted, records[kind], month_index)
         if dry_run:
             return
         for instance in instances:
@@ -126,8 +138,6 @@ def hydrate(job: Job, places: Sequence[str], dry_run: bool = False) -> None:
         failures = add_images(job, instances)
         if digest(instances) != before:
             save_release(job, instances, started, workspace.manifest.stages["instances"].notes)
-        for kind in ROW_TYPES:
-            workspace.delete_history(kind)
     say(dataset_text(workspace, job.settings))
     if failures:
         say(f"Images: {failures['gone']:,} gone, and {failures['try_later']:,} that the next hydrate tries again.")

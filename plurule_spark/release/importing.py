@@ -10,16 +10,16 @@ from typing import TypeVar
 import msgspec
 
 from plurule_spark import files
-from plurule_spark.dumps.records import Comment, Submission
+from plurule_spark.dataset.counts import dataset_text
+from plurule_spark.dataset.images import ImageStore, copy_in
+from plurule_spark.dataset.versions import split_notes
 from plurule_spark.errors import UserError
-from plurule_spark.evaluate.run import refresh_metrics
-from plurule_spark.instance import Instance, split_notes
-from plurule_spark.job import Job
-from plurule_spark.media import copy_in
-from plurule_spark.models.request import Picture
 from plurule_spark.progress import say
 from plurule_spark.release.reading import Loaded, read_release
-from plurule_spark.report.dataset import dataset_text
+from plurule_spark.schema.arrow import to_table
+from plurule_spark.schema.instance import Instance, Picture
+from plurule_spark.schema.reddit import Comment, Submission
+from plurule_spark.storage.job import Job
 
 Record = TypeVar("Record", Comment, Submission)
 
@@ -62,7 +62,7 @@ def attach_media(job: Job, loaded: Sequence[Loaded], file: files.File) -> None:
     for instance, names in loaded if limits.enabled else []:
         if instance.submission_id not in by_post:
             found = filter(None, (find_media(name, instance.subreddit, folders) for name in names))
-            results = [copy_in(job.workspace, limits, image) for image in found]
+            results = [copy_in(ImageStore.of(job.workspace), limits, image) for image in found]
             by_post[instance.submission_id] = [result.picture for result in results if result.status == "ok"]
         instance.images = by_post[instance.submission_id]
 
@@ -88,11 +88,11 @@ def best_by_id(records: Iterable[Record]) -> dict[str, Record]:
 
 
 def save_release(job: Job, instances: Sequence[Instance], started: float, notes: dict[str, object]) -> None:
-    frame = job.frame(instances, Instance)
+    """Replace `instances` with these, and record their splits beside `notes`."""
+    rows = to_table(instances, Instance)
     job.begin("instances")
-    job.write("instances", frame)
-    job.notes = notes | split_notes(instances)
-    job.finish("instances", started, {})
+    job.write_arrow("instances", rows)
+    job.finish("instances", started, notes | split_notes(instances), counts={None: len(rows)})
 
 
 def import_release(job: Job, places: Sequence[str]) -> None:
@@ -120,12 +120,11 @@ def import_release(job: Job, places: Sequence[str]) -> None:
         pictures = {instance.submission_id: instance.images for instance in earlier}
         comments, posts = known_records(earlier + new)
         for instance in instances:
-            instance.fill(comments, posts)
             instance.images = max(instance.images, pictures.get(instance.submission_id, []), key=len)
+            instance.fill(comments, posts)
         workspace.manifest.stages.pop("clusters", None)  # the files bring their own
         sources = workspace.manifest.stages["instances"].notes["release"] if earlier else {}
         save_release(
             job, instances, started, {"release": sources | {split: file.name for split, (file, _) in by_split.items()}}
         )
-        refresh_metrics(job)
     say(dataset_text(workspace, job.settings))

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
-from plurule_spark.instance import NO_RULE, Instance
+from plurule_spark.dataset.anonymous import CLUSTER_FIELDS, cluster_aliases, hider, profile_owner
 from plurule_spark.release.writing import extras_of
-from plurule_spark.report.anonymous import CLUSTER_FIELDS, cluster_aliases, hider, profile_owner
+from plurule_spark.schema.instance import NO_RULE, Instance
 
 
 def under_alias(instance: Instance, owner: str, alias: str) -> Instance:

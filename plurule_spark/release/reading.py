@@ -8,12 +8,13 @@ import msgspec
 from msgspec import Struct
 
 from plurule_spark import files
-from plurule_spark.dumps.decode import blocks
-from plurule_spark.dumps.records import UNREADABLE, CommentLine, Parser, SubmissionLine
 from plurule_spark.errors import UserError
-from plurule_spark.instance import NO_RULE, OTHER, SIDES, Instance, label
-from plurule_spark.reddit.rules import MAX_DOCUMENT_BYTES, Rule
-from plurule_spark.reddit.text import language_root
+from plurule_spark.schema.instance import NO_RULE, OTHER, SIDES, Instance, label
+from plurule_spark.schema.reddit import Rule
+from plurule_spark.sources.dumps.decode import blocks
+from plurule_spark.sources.dumps.records import UNREADABLE, CommentLine, Parser, SubmissionLine
+from plurule_spark.sources.reddit.text import language_root
+from plurule_spark.sources.rules import MAX_DOCUMENT_BYTES
 
 PLACEHOLDER = "[NEEDS_HYDRATION]"
 Content = dict[str, Any] | str | None

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 from scipy.spatial.distance import jensenshannon
 
-from plurule_spark.dumps.records import Comment, Submission
-from plurule_spark.instance import SIDES, Instance
 from plurule_spark.release.reading import PLACEHOLDER
+from plurule_spark.schema.instance import SIDES, Instance
+from plurule_spark.schema.reddit import Comment, Submission
 
 Json = dict[str, Any]
 

@@ -10,13 +10,14 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from plurule_spark import files
+from plurule_spark.dataset.anonymous import anonymiser, community_name
 from plurule_spark.errors import UserError
-from plurule_spark.instance import Instance
-from plurule_spark.output_folder import OutputFolder
 from plurule_spark.release.folder import check_text_may_go
-from plurule_spark.report.anonymous import anonymiser, community_name
 from plurule_spark.report.formats import csv_bytes
-from plurule_spark.workspace import Workspace, digest
+from plurule_spark.schema.digest import digest
+from plurule_spark.schema.instance import Instance
+from plurule_spark.storage.output_folder import OutputFolder
+from plurule_spark.storage.workspace import Workspace
 
 ADJUDICATOR = "adjudicator"
 HEADER = ["id", "sheet", "subreddit", "moderator's reply", "rules", "answer (rule number, or 0 for none)"]

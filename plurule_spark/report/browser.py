@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from plurule_spark.evaluate.prompts import CONTEXTS
-from plurule_spark.instance import SIDES, Instance
-from plurule_spark.report.anonymous import CLUSTER_FIELDS, anonymiser, community_name
+from plurule_spark.dataset.anonymous import CLUSTER_FIELDS, anonymiser, community_name
+from plurule_spark.dataset.prompts import CONTEXTS
 from plurule_spark.report.findings import Scored
-from plurule_spark.workspace import Workspace
+from plurule_spark.schema.instance import SIDES, Instance
+from plurule_spark.storage.workspace import Workspace
 
 COMMENTS_SHOWN, COMMENT_CHARACTERS, OUTPUT_CHARACTERS = 8, 1200, 400
 

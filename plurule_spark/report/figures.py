@@ -13,11 +13,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from plurule_spark.clustering.membership import KINDS, Membership
-from plurule_spark.evaluate.metrics import Grouping, cluster_reach
-from plurule_spark.evaluate.results import Metric
-from plurule_spark.instance import OTHER
+from plurule_spark.dataset.clusters import KINDS
+from plurule_spark.dataset.groups import Grouping, cluster_reach
 from plurule_spark.report.findings import Scored
+from plurule_spark.schema.build import Membership
+from plurule_spark.schema.instance import OTHER
+from plurule_spark.schema.runs import Metric
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, RED, GREEN, ORANGE, PURPLE, SKY, BLACK = COLOURS = (

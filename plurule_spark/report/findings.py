@@ -4,9 +4,11 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from plurule_spark.config import Settings
+from plurule_spark.dataset.groups import groupings
 from plurule_spark.evaluate import metrics
-from plurule_spark.evaluate.results import Metric, Prediction, Run
-from plurule_spark.workspace import Workspace
+from plurule_spark.evaluate.results import Run
+from plurule_spark.schema.runs import Metric, Prediction
+from plurule_spark.storage.workspace import Workspace
 
 
 @dataclass
@@ -34,7 +36,7 @@ def scored_runs(workspace: Workspace, settings: Settings) -> tuple[list[Scored],
     """The current runs, and those with other instances or other wording."""
     runs = sorted(workspace.rows("runs", Run), key=lambda run: (run.split, run.title, run.finished_utc))
     current = [run for run in runs if run.is_current(workspace)]
-    dataset, predictions = metrics.groupings(workspace), defaultdict(list)
+    dataset, predictions = groupings(workspace), defaultdict(list)
     for row in workspace.rows("predictions", Prediction):
         predictions[row.run_id].append(row)
     namesakes, scored = Counter((run.title, run.split) for run in current), []

@@ -10,24 +10,24 @@ import jinja2
 import msgspec
 
 from plurule_spark import __version__, files
-from plurule_spark.clustering.membership import Membership
 from plurule_spark.config import Settings
+from plurule_spark.dataset.anonymous import CLUSTER_FIELDS, cluster_aliases
+from plurule_spark.dataset.counts import dataset_counts
+from plurule_spark.dataset.flaws import audit
+from plurule_spark.dataset.groups import counted_languages, groupings
 from plurule_spark.errors import UserError
-from plurule_spark.evaluate.metrics import counted_languages, groupings
-from plurule_spark.evaluate.results import Metric
-from plurule_spark.instance import Instance
-from plurule_spark.output_folder import OutputFolder
-from plurule_spark.release.audit import audit
 from plurule_spark.release.card import LIMITS
 from plurule_spark.release.folder import check_text_may_go
 from plurule_spark.report import figures, tables
-from plurule_spark.report.anonymous import CLUSTER_FIELDS, cluster_aliases
 from plurule_spark.report.browser import browser_data
-from plurule_spark.report.dataset import dataset_counts
 from plurule_spark.report.findings import Scored, scored_runs
 from plurule_spark.report.formats import Bold, Table, csv_bytes, latex, markdown, shown
 from plurule_spark.report.status import state
-from plurule_spark.workspace import Workspace
+from plurule_spark.schema.build import Membership
+from plurule_spark.schema.instance import Instance
+from plurule_spark.schema.runs import Metric
+from plurule_spark.storage.output_folder import OutputFolder
+from plurule_spark.storage.workspace import Workspace
 
 Block = Table | figures.Chart
 # What each kind of a report's files has in it.

@@ -3,13 +3,12 @@
 import re
 import textwrap
 
-from plurule_spark.dumps.records import Comment
 from plurule_spark.errors import UserError
-from plurule_spark.instance import SIDES, Instance
-from plurule_spark.reasons import explain
-from plurule_spark.reddit.rules import Subreddit
-from plurule_spark.reddit.text import is_gone
-from plurule_spark.workspace import Workspace
+from plurule_spark.report.reasons import explain
+from plurule_spark.schema.instance import SIDES, Instance
+from plurule_spark.schema.reddit import Comment, Subreddit
+from plurule_spark.sources.reddit.text import is_gone
+from plurule_spark.storage.workspace import Workspace
 
 REPLY_TABLES = ("candidates", "matches", "pairs", "images", "verdicts", "instances")
 
@@ -50,7 +49,8 @@ def scan_verdict(workspace: Workspace, name: str) -> str:
         reason = "not_a_moderator"
     else:
         reason = "not_a_reply" if comment.parent_id is None else "author_gone" if is_gone(comment.author) else "bot"
-    return f"{name} was dropped at mod_replies: {reason}. {explain(reason)}\n{quoted(comment.body)}"
+    meaning = explain("mod_replies", workspace.require("mod_replies"), reason)
+    return f"{name} was dropped at mod_replies: {reason}. {meaning}\n{quoted(comment.body)}"
 
 
 def show(workspace: Workspace, mod_comment_id: str) -> str:
@@ -74,5 +74,7 @@ def show(workspace: Workspace, mod_comment_id: str) -> str:
                 threshold = stages[table].notes["min_score"]
                 details += [f"Best rule, with score {row['score']:.4f} (threshold {threshold:.4f}):", quoted(rule)]
             if reason := row["drop_reason"]:
-                return "\n".join([f"{name} was dropped at {table}: {reason}. {explain(reason)}", *details])
+                return "\n".join(
+                    [f"{name} was dropped at {table}: {reason}. {explain(table, stages[table], reason)}", *details]
+                )
     return "\n".join([f"{name} is kept as far as {reached}; the build has not gone further.", *details])

@@ -6,17 +6,18 @@ from typing import Any
 
 import msgspec
 
+from plurule_spark.dataset.counts import SplitCounts
+from plurule_spark.dataset.flaws import FLAWS, dating_note
+from plurule_spark.dataset.prompts import CONTEXTS
 from plurule_spark.evaluate.metrics import SCORES, weigh
-from plurule_spark.evaluate.prompts import CONTEXTS
-from plurule_spark.evaluate.results import FAILURES, interval
-from plurule_spark.reasons import explain
-from plurule_spark.release.audit import FLAWS, dating_note
+from plurule_spark.evaluate.results import interval
 from plurule_spark.report import paper
-from plurule_spark.report.dataset import SplitCounts
 from plurule_spark.report.findings import Scored
 from plurule_spark.report.formats import Bold, Table
-from plurule_spark.report.status import finished_stages, rows_in, state
-from plurule_spark.workspace import Workspace
+from plurule_spark.report.reasons import explain
+from plurule_spark.report.status import finished_stages, state
+from plurule_spark.schema.runs import FAILURES
+from plurule_spark.storage.workspace import Workspace
 
 SCORE_TITLES = dict(
     zip(SCORES, ["Accuracy", "Violating recall", "Compliant recall", "2:1 weighted accuracy"], strict=True)
@@ -27,13 +28,15 @@ BREAKDOWNS = {"subreddit_cluster": "Subreddit cluster", "rule_cluster": "Rule cl
 def funnel_tables(workspace: Workspace) -> list[Table]:
     stages, published = finished_stages(workspace), {} if workspace.is_imported else paper.FUNNEL
     rows = [
-        [table, rows_in(record), record.kept, published.get(table), record.seconds, state(workspace, table)]
+        [table, record.rows_in, record.kept, published.get(table), record.seconds, state(workspace, table)]
         for table, record in stages.items()
     ]
     note = "The paper matches before it filters threads, and this build filters first, so only some counts compare."
     header = ["Stage", "Rows in", "Kept", "Kept in the paper", "Seconds", "State"]
     drops = [
-        [table, why, count, explain(why)] for table, record in stages.items() for why, count in record.dropped.items()
+        [table, why, count, explain(table, record, why)]
+        for table, record in stages.items()
+        for why, count in record.dropped.items()
     ]
     return [
         Table("funnel", "The funnel", header, rows, note if published else "These instances were imported, not built."),

@@ -1,0 +1,1 @@
+"""The build: from dumps and rules to instances. Read `pipeline.py` first."""

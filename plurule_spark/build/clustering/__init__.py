@@ -1,0 +1,1 @@
+"""Clusters of subreddits and of rules: the grid search and the names."""

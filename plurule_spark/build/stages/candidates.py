@@ -1,0 +1,102 @@
+"""`candidates`: every human moderator reply, with the filters that need no model applied first."""
+
+import calendar
+
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from plurule_spark.build.checks import COMMENT_REASONS, comment_checks, first_failure
+from plurule_spark.build.stage import Stage
+from plurule_spark.build.stages.subreddits import STAGE as SUBREDDITS
+from plurule_spark.build.tasks.cleaning import clean_texts
+from plurule_spark.config import Settings
+
+
+def submission_checks(post: Column) -> dict[str, Column]:
+    return {
+        "submission_missing": post.id.isNull(),
+        "submission_gone": post.is_gone,
+        "submission_adult": post.over_18,
+        "submission_crosspost": post.is_crosspost,
+        "submission_video": post.is_video,
+        "submission_by_staff": post.distinguished.isin("moderator", "admin"),
+    }
+
+
+def threshold_sample(replies: DataFrame, size: int, seed: int) -> DataFrame:
+    """Ids of up to `size` replies, each as likely to be drawn as any other.
+
+    The sample is stratified by text, so that each stock notice gets its true share. In a plain random
+    sample, luck with the most common notices would move the percentiles.
+    """
+    notices = replies.select("id", F.xxhash64(F.lit(seed), "subreddit", "body").alias("notice"))
+    copies = Window.partitionBy("notice")
+    offset = F.pmod("notice", F.lit(2**32)) / 2**32
+    turn = (F.row_number().over(copies.orderBy("id")) - offset) / F.count("*").over(copies)
+    size = min(size, replies.count())  # Spark sets memory aside for the whole limit
+    return notices.select("id", turn.alias("turn")).orderBy("turn", "id").limit(size).select("id")
+
+
+def candidates(
+    mod_replies: DataFrame, comments: DataFrame, submissions: DataFrame, subreddits: DataFrame, settings: Settings
+) -> DataFrame:
+    before = settings.candidates.before
+    replies = mod_replies.join(subreddits.select("subreddit", F.col("drop_reason").alias("unusable")), "subreddit")
+    is_withdrawn = F.col("takedown").eqNullSafe("withdrawn")
+    usable = replies.where("unusable IS NULL").where(~is_withdrawn)
+    sample = threshold_sample(usable, settings.match.sample_size, settings.seed)
+    targets = comments.select(
+        "submission_id",
+        F.col("id").alias("parent_id"),
+        F.struct("id", "is_gone", "has_media", "distinguished", "is_edited").alias("target"),
+    )
+    posts = submissions.select(
+        F.col("id").alias("submission_id"),
+        F.struct("id", "is_gone", "over_18", "is_crosspost", "is_video", "distinguished").alias("post"),
+    )
+    checks = {
+        "reply_withdrawn": is_withdrawn,
+        "after_cut_off": (F.col("created_utc") >= calendar.timegm(before.timetuple())) if before else F.lit(False),
+        **comment_checks(F.col("target"), "comment"),
+        "comment_edited": F.col("target.is_edited"),
+        **submission_checks(F.col("post")),
+    }
+    reason = F.coalesce(F.concat(F.lit("subreddit_"), "unusable"), first_failure(checks))
+    in_sample = F.col("drawn").isNotNull()
+    marked = (
+        replies.join(sample.withColumn("drawn", F.lit(True)), "id", "left")
+        .join(targets, ["submission_id", "parent_id"], "left")
+        .join(posts, "submission_id", "left")
+        .select(
+            F.col("id").alias("mod_comment_id"),
+            "subreddit",
+            "submission_id",
+            F.col("parent_id").alias("comment_id"),
+            "created_utc",
+            F.when(in_sample | reason.isNull(), F.col("body")).alias("text"),
+            in_sample.alias("in_sample"),
+            reason.alias("drop_reason"),
+        )
+    )
+    return marked.mapInArrow(clean_texts, marked.schema)
+
+
+STAGE = Stage(
+    table="candidates",
+    function=candidates,
+    inputs=["mod_replies", "comments", "submissions", "subreddits"],
+    settings=["candidates.before", "match.sample_size", "seed"],
+    reasons={
+        **{f"subreddit_{reason}": meaning for reason, meaning in SUBREDDITS.reasons.items()},
+        "reply_withdrawn": "The moderator or Reddit later deleted the reply.",
+        "after_cut_off": "The reply was made on or after candidates.before.",
+        **COMMENT_REASONS,
+        "comment_edited": "The comment was edited, so it may no longer say what the moderator saw.",
+        "submission_missing": "The submission is not in the dumps.",
+        "submission_gone": "The submission's title, text or author is removed or deleted.",
+        "submission_adult": "The submission is marked adult.",
+        "submission_crosspost": "The submission is a crosspost.",
+        "submission_video": "The submission is a video hosted by Reddit.",
+        "submission_by_staff": "The submission is marked as a moderator's or an admin's.",
+    },
+)

@@ -1,1 +1,0 @@
-"""Clusters of subreddits and of rules: the grid search and the names. No Spark in here."""

@@ -1,0 +1,77 @@
+"""The paper's table of a dataset, and how much of each split has its text and images."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from plurule_spark.config import Settings
+from plurule_spark.dataset.groups import Grouping, counted_languages
+from plurule_spark.schema.instance import SPLITS, Picture
+from plurule_spark.storage.workspace import Workspace
+
+
+class Member(Grouping):
+    submission_id: str
+    violating_thread_ids: list[str]
+    compliant_thread_ids: list[str]
+    has_text: bool
+    num_images: int
+    images: list[Picture]
+
+
+class SplitCounts(Struct):
+    split: str
+    instances: int
+    comments: int
+    images: int
+    subreddits: int
+    subreddit_clusters: int
+    rules: int
+    rule_clusters: int
+    languages: int
+    instances_with_text: int
+    images_had: int
+
+
+def count(split: str, rows: Sequence[Member], languages: set[str]) -> SplitCounts:
+    """As the paper counts: a comment once for each thread, and a post's images once for each split."""
+    posts = {(row.split, row.submission_id): row for row in rows}.values()
+    return SplitCounts(
+        split=split,
+        instances=len(rows),
+        comments=sum(len(row.violating_thread_ids) + len(row.compliant_thread_ids) for row in rows),
+        images=sum(row.num_images for row in posts),
+        subreddits=len({row.subreddit for row in rows}),
+        subreddit_clusters=len({row.subreddit_cluster for row in rows}),
+        rules=len({(row.subreddit, row.rule) for row in rows}),
+        rule_clusters=len({row.rule_cluster for row in rows}),
+        languages=len({row.language for row in rows} & languages),
+        instances_with_text=sum(row.has_text for row in rows),
+        images_had=sum(len(row.images) for row in posts),
+    )
+
+
+def dataset_counts(workspace: Workspace, settings: Settings) -> list[SplitCounts]:
+    if "instances" not in workspace.manifest.stages:
+        return []
+    rows = [row for row in workspace.rows("instances", Member) if row.split]
+    parts = {split: [row for row in rows if row.split == split] for split in SPLITS} | {"all": rows}
+    return [count(split, part, counted_languages(rows, settings)) for split, part in parts.items() if part]
+
+
+def dataset_text(workspace: Workspace, settings: Settings) -> str:
+    layout = "{:<6}{:>10}{:>10}{:>8}{:>22}{:>17}{:>11}{:>17}{:>12}".format
+    titles = "split,instances,comments,images,subreddits / clusters,rules / clusters,languages,with text,images had"
+    lines = [
+        layout(
+            row.split,
+            *(f"{number:,}" for number in (row.instances, row.comments, row.images)),
+            f"{row.subreddits:,} / {row.subreddit_clusters}",
+            f"{row.rules:,} / {row.rule_clusters}",
+            row.languages,
+            f"{row.instances_with_text:,} ({1000 * row.instances_with_text // row.instances / 10:g}%)",
+            f"{row.images_had:,}",
+        )
+        for row in dataset_counts(workspace, settings)
+    ]
+    return "\n".join([layout(*titles.split(",")), *lines]) if lines else ""

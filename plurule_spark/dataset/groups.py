@@ -1,0 +1,40 @@
+"""The groups that instances fall into: clusters and languages."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from plurule_spark.config import Settings
+from plurule_spark.schema.instance import OTHER
+from plurule_spark.storage.workspace import Workspace
+
+
+class Grouping(Struct):
+    """The columns of `instances` that scores are broken down by."""
+
+    mod_comment_id: str
+    split: str | None
+    subreddit: str
+    rule: str
+    language: str | None
+    subreddit_cluster: str
+    rule_cluster: str
+
+
+def groupings(workspace: Workspace) -> list[Grouping]:
+    return [row for row in workspace.rows("instances", Grouping) if row.split]
+
+
+def counted_languages(dataset: Sequence[Grouping], settings: Settings) -> set[str]:
+    counts = Counter(row.language for row in dataset)
+    return {name for name, count in counts.items() if name and count >= settings.eval.min_language_instances}
+
+
+def cluster_reach(dataset: Sequence[Grouping]) -> dict[str, dict[str, int]]:
+    """How many subreddits and rules each rule cluster has, over all splits. Noise is no cluster."""
+    rules = {(row.rule_cluster, row.subreddit, row.rule) for row in dataset if row.rule_cluster != OTHER}
+    return {
+        "subreddits": Counter(cluster for cluster, _ in {rule[:2] for rule in rules}),
+        "rules": Counter(cluster for cluster, _, _ in rules),
+    }

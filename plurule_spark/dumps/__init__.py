@@ -1,1 +1,0 @@
-"""Finding dump files and reading the few wanted records out of them. No Spark in here."""

@@ -1,0 +1,265 @@
+"""A model behind OpenAI's API or a compatible server: many requests at once, fewer when told to."""
+
+import logging
+import os
+import random
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import openai
+
+from plurule_spark.errors import UnansweredError, UserError
+from plurule_spark.models.backends.openai_api import FailedError, Reply, call_chat, call_responses
+from plurule_spark.models.backends.truncation import lengthened, may_be_cut
+from plurule_spark.models.catalog import Model
+from plurule_spark.models.cost import Budget, cost_bound, dollars, output_limit
+from plurule_spark.models.pictures import BadImageError
+from plurule_spark.models.request import Keep, Request
+from plurule_spark.schema.responses import Response
+
+# What a 400 or a failed response can say about one request, which then fails alone.
+REJECTIONS = {
+    "refused": r"content[_ ](?:filter|policy|management)|invalid_prompt|(?:bio|cyber)_policy|policy_violation|"
+    r"usage polic|(?:input|prompt) was flagged",
+    "too_long": r"context[_ ](?:length|window|size)|too long|maximum (?:model|context) length|too many tokens",
+    "bad_image": r"image",
+}
+FAILURES_BEFORE_STOP = 20  # in a row; after so many the fault is the server's or the settings'
+# A request means the same without these. Azure's reasoning models refuse the first, and Gemini the others.
+OPTIONAL_PARAMETERS = ("max_tokens", "seed", "logprobs")
+UNSUPPORTED = r"unsupported|not (?:supported|enabled|permitted)|unknown (?:name|parameter|field)|unrecognized"
+# The flex tier's 429. It says nothing of our rate, so fewer requests would not help.
+NO_CAPACITY = r"resource[_ ]unavailable|(?:sufficient|enough) resources|flex.*(?:capacity|unavailable)"
+HTTP_LOGGERS = ("httpx", "httpx2")  # they log each request's address
+
+
+class Throttle:
+    """Halves the requests in flight on a 429, and wins them back one success at a time."""
+
+    def __init__(self, most: int, stopped: threading.Event) -> None:
+        self.most, self.allowed, self.active, self.resume = most, float(most), 0, 0.0
+        self.changed, self.stopped = threading.Condition(), stopped
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        with self.changed:
+            while not self.stopped.is_set() and (time.monotonic() < self.resume or self.active >= int(self.allowed)):
+                self.changed.wait(0.2)
+            self.active += 1
+        try:
+            yield
+        finally:
+            with self.changed:
+                self.active -= 1
+                self.changed.notify_all()
+
+    def slow_down(self, seconds: float) -> None:
+        with self.changed:
+            if time.monotonic() >= self.resume:  # one burst of refusals counts once
+                self.allowed = max(1.0, self.allowed / 2)
+            self.resume = max(self.resume, time.monotonic() + seconds)
+
+    def speed_up(self) -> None:
+        self.allowed = min(self.most, self.allowed + 1 / self.allowed)
+
+
+class OpenAIBackend:
+    def __init__(self, model: Model, media: str, budget: Budget) -> None:
+        self.model, self.media, self.budget = model, media, budget
+        key = os.environ.get("OPENAI_API_KEY", "").strip()
+        if not key and model.is_at_openai:
+            raise UserError("Set OPENAI_API_KEY, or point OPENAI_BASE_URL at a server of your own.")
+        if not (key.isascii() and key.isprintable()):
+            raise UserError("OPENAI_API_KEY holds a character that no key has. Copy it again.")
+        url = urlsplit(os.environ.get("OPENAI_BASE_URL") or f"{model.endpoint}{model.secret_path}")
+        query = dict(parse_qsl(url.query))
+        segments = [part for part in (url.path, *url.path.split("/")) if len(part) > len("openai")]
+        secrets = filter(None, [key, url.username, url.password, *segments, url.query, *query.values()])
+        spellings = {spelling for secret in secrets for spelling in (secret, unquote(secret))}
+        self.secrets = sorted(spellings, key=len, reverse=True)
+        self.client = openai.OpenAI(
+            api_key=key or "none",
+            base_url=url._replace(query="").geturl(),
+            default_query=query,
+            max_retries=0,
+            timeout=model.openai.timeout_seconds,
+        )
+        for name in HTTP_LOGGERS:
+            logging.getLogger(name).addFilter(self.hide_in_log)
+        self.refused_parameters = frozenset(["max_tokens"] if model.is_at_openai else [])
+        self.stopped = threading.Event()
+        self.throttle = Throttle(model.openai.concurrency, self.stopped)
+        self.stop: Exception | None = None
+        self.problem, self.failures_in_a_row, self.successes = "", 0, 0
+
+    def close(self) -> None:
+        self.client.close()
+        for name in HTTP_LOGGERS:
+            logging.getLogger(name).removeFilter(self.hide_in_log)
+
+    def respond(self, requests: dict[str, Request], keep: Keep) -> None:
+        # In order, so that a server's prefix cache sees neighbours together.
+        queue = deque(sorted(requests.items(), key=lambda entry: repr(entry[1].parts)))
+        kept = []
+
+        def work() -> None:
+            try:
+                while not self.stopped.is_set():
+                    try:
+                        key, request = queue.popleft()
+                    except IndexError:
+                        return
+                    if response := self.answer(key, request):
+                        keep(response)
+                        kept.append(key)
+            except Exception as error:
+                self.stop = self.stop or error
+                self.stopped.set()
+
+        # Daemons, so that Ctrl-C does not wait for a reply that may take minutes.
+        workers = [threading.Thread(target=work, daemon=True) for _ in range(min(len(queue), self.throttle.most))]
+        try:
+            for worker in workers:
+                worker.start()
+            for worker in workers:
+                worker.join()  # even once the run must stop, as what is in flight is paid for
+        except KeyboardInterrupt:
+            self.stopped.set()
+            raise
+        if self.stop:
+            raise self.stop
+        if len(kept) < len(requests):
+            raise UnansweredError(
+                f"{self.model.endpoint} failed on some requests: {self.problem} Repeat the command to resume."
+            )
+
+    def answer(self, key: str, request: Request) -> Response | None:
+        """None where the server kept failing. An answer to part of the prompt is never returned."""
+        if not (reply := self.call_with_retries(key, request)):
+            return None
+        counted = reply.response.prompt_tokens
+        if counted and not self.model.is_at_openai and (reply.is_from_ollama or may_be_cut(request, counted)):
+            if not (longer := self.call_with_retries(key, lengthened(request))):
+                return None
+            if longer.response.prompt_tokens == counted:
+                return Response(key, "too_long")
+        return reply.response
+
+    def call(self, key: str, request: Request, refused: frozenset[str]) -> Reply | None:
+        with self.throttle.turn():
+            if self.stopped.is_set():
+                return None
+            spent = bound = cost_bound(self.model, request)  # a call that times out may be billed in full
+            self.budget.reserve(bound)
+            try:
+                if self.model.api == "responses":
+                    reply = call_responses(self.client, self.model, key, request, self.media)
+                else:
+                    reply = call_chat(self.client, self.model, key, request, self.media, refused)
+                if tokens_in := reply.response.prompt_tokens:
+                    tokens_out = reply.response.completion_tokens or output_limit(self.model, request)
+                    spent = dollars(self.model, tokens_in, tokens_out)
+            except (openai.APIStatusError, BadImageError):
+                spent = 0
+                raise
+            finally:
+                self.budget.settle(bound, spent)
+        reply.response.images_shown = len(request.pictures)
+        self.failures_in_a_row, self.successes = 0, self.successes + 1
+        self.throttle.speed_up()
+        return reply
+
+    def call_as_accepted(self, key: str, request: Request) -> Reply | None:
+        """Calls again without any optional parameter that the server says it does not take."""
+        while True:
+            refused = self.refused_parameters
+            try:
+                return self.call(key, request, refused)
+            except openai.APIStatusError as error:
+                named = {name for name in OPTIONAL_PARAMETERS if re.search(rf"{name}\b", error.message, re.I)}
+                is_unsupported = error.status_code in (400, 422) and re.search(UNSUPPORTED, error.message, re.I)
+                if not is_unsupported or named <= refused:
+                    raise
+                self.refused_parameters |= named
+
+    def call_with_retries(self, key: str, request: Request) -> Reply | None:
+        successes = self.successes
+        for attempt in range(self.model.openai.retries + 1):
+            pause = min(30, 0.5 * 2**attempt) * random.uniform(0.5, 1)
+            try:
+                return self.call_as_accepted(key, request)
+            except BadImageError:
+                return Reply(Response(key, "bad_image"))
+            except FailedError as error:
+                self.note(error)
+                if reason := named_rejection(str(error).lower(), request):
+                    return Reply(Response(key, reason))
+                if "rate_limit_exceeded" in str(error):
+                    self.throttle.slow_down(pause)
+            except openai.APIStatusError as error:
+                self.note(error)
+                if reason := self.rejection(error, request):
+                    return Reply(Response(key, reason))
+                if error.status_code == 429:
+                    with suppress(KeyError, ValueError):
+                        pause = min(300, max(0, float(error.response.headers["retry-after"])))
+                    if not re.search(NO_CAPACITY, error.message, re.I):
+                        self.throttle.slow_down(pause)
+                elif error.status_code < 500 and error.status_code not in (408, 409):
+                    break
+            except (openai.APIError, ValueError, TypeError, AttributeError) as error:
+                self.note(error)  # no connection, or a reply that is not the API's
+                if not self.successes and attempt >= 2 and not isinstance(error, openai.APITimeoutError):
+                    raise UserError(
+                        f"No answer from {self.model.endpoint}: {self.problem} Check OPENAI_BASE_URL."
+                    ) from None
+            if attempt < self.model.openai.retries:
+                self.stopped.wait(pause)
+        self.failures_in_a_row += 1
+        if self.failures_in_a_row >= FAILURES_BEFORE_STOP and self.successes == successes:
+            raise UserError(f"{self.model.endpoint} keeps failing: {self.problem} Mend that, and repeat the command.")
+        return None
+
+    def hide(self, text: str) -> str:
+        for secret in self.secrets:
+            text = text.replace(secret, "[hidden]")
+        return re.sub(r"\bsk-[\w*-]+", "[hidden]", text)
+
+    def hide_in_log(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args = self.hide(record.getMessage()), ()
+        return True
+
+    def note(self, error: Exception) -> None:
+        self.problem = self.hide(str(error))[:300].rstrip(".") + "."
+
+    def rejection(self, error: openai.APIStatusError, request: Request) -> str | None:
+        """Why this request alone fails. Raises where every other request would fail too."""
+        status, said = error.status_code, f"{error.code} {error.message[:300]}".lower()
+        endpoint = self.model.endpoint
+        if status == 403 and re.search(REJECTIONS["refused"], said):
+            return "refused"
+        if status in (401, 403):
+            cure = f"{endpoint} refused the key ({status}). Check OPENAI_API_KEY and its access."
+        elif status == 402 or "insufficient_quota" in said or "billing_hard_limit" in said:
+            cure = f"The quota at {endpoint} is spent. Add credit, and repeat the command."
+        elif status == 404:
+            cure = f"{endpoint} does not serve {self.model.id}. Check the name, OPENAI_BASE_URL and openai.api."
+        elif status == 400 and "temperature" in said and re.search(UNSUPPORTED, said):
+            cure = (
+                f"{self.model.id} takes no temperature. Give it a reasoning_effort under `models` in a settings file."
+            )
+        elif status == 413:
+            return named_rejection(said, request) or "too_long"
+        else:
+            return named_rejection(said, request) if status == 400 else None
+        raise UserError(cure) from None  # the server's own words can quote a key
+
+
+def named_rejection(said: str, request: Request) -> str | None:
+    reason = next((kind for kind, pattern in REJECTIONS.items() if re.search(pattern, said)), None)
+    return None if reason == "bad_image" and not request.pictures else reason

@@ -1,1 +1,0 @@
-"""Rules, text and images as Reddit gives them. No Spark in here."""

@@ -1,0 +1,1 @@
+"""The row types of every table."""

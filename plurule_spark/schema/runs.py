@@ -1,0 +1,72 @@
+"""The rows of `runs`, `predictions` and `metrics`."""
+
+from msgspec import Struct
+
+from plurule_spark.schema.instance import Side
+
+# That of runs which record none. It is left out of a run's id, so that theirs still hold.
+FIRST_WORDING = "774ebb2bb110611f"
+# Each of these counts as a wrong answer.
+FAILURES = ("unparsed", "cut_off", "refused", "too_long", "bad_image", "unanswered")
+
+
+class Prediction(Struct):
+    run_id: str
+    mod_comment_id: str
+    side: Side
+    context: str
+    answer: str
+    label: str | None = None
+    is_correct: bool = False
+    outcome: str = "unanswered"  # answered, or one of FAILURES
+    label_source: str | None = None  # constrained, explicit, second_call or baseline
+    finish_reason: str | None = None  # of the free text
+    probabilities: list[float] | None = None
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    images_wanted: int = 0
+    images_shown: int = 0
+    response_key: str | None = None
+    second_response_key: str | None = None
+
+
+class Metric(Struct):
+    run_id: str
+    context: str
+    breakdown: str  # all, subreddit_cluster, rule_cluster, language or universality
+    group: str
+    metric: str
+    value: float | None  # scores and shares are in percent
+    low: float | None
+    high: float | None
+    instances: int
+    coverage: float = 1.0  # the share of the split that the run scored
+    is_complete: bool = True
+
+
+class Run(Struct):
+    run_id: str
+    model: str
+    paper_name: str | None
+    revisions: list[str]
+    split: str
+    contexts: list[str]
+    protocol: str
+    phrase: str | None
+    instances: int
+    split_instances: int
+    lacking_text: int
+    excluded: int
+    excluded_flaws: list[str]
+    limit: int | None  # set only where it left instances out
+    unanswered: int
+    is_complete: bool
+    settings: str  # JSON
+    instances_version: str
+    package_version: str
+    finished_utc: int
+    not_asked: int = 0  # too long for the model, or with a bad image
+    images_wanted: int = 0
+    images_shown: int = 0
+    wording: str = FIRST_WORDING
+    reader_version: int = 1

@@ -1,0 +1,1 @@
+"""Where the data comes from: dumps, Reddit and rules files."""

@@ -1,0 +1,1 @@
+"""Finding dump files, and reading the few wanted records out of them."""

@@ -1,0 +1,131 @@
+"""`sample`: a small dump set of whole discussions, cut from a large one with the fast scan. It needs no JVM."""
+
+import multiprocessing
+import os
+import re
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zstandard
+from numpy.typing import NDArray
+from stringzilla import Str
+
+from plurule_spark import files
+from plurule_spark.config import Scan, Settings
+from plurule_spark.errors import UserError
+from plurule_spark.progress import bar, say
+from plurule_spark.sources.dumps.find import ENDING, Dump, find_dumps, of_subreddits
+from plurule_spark.sources.dumps.read import Selection, WantedIds, read
+from plurule_spark.sources.dumps.search import SCRAMBLE, IdSearch, Keys, key_of, keys_of
+from plurule_spark.spark.session import local_cores
+
+LOWER_CASE = np.uint64(0x2020202020202020)
+
+
+class ShareOfDiscussions(IdSearch):
+    """Decides by a hash of the id, so that every file agrees without knowing of the others."""
+
+    def __init__(self, share: float, seed: int) -> None:
+        super().__init__("link_id", keys_of([]))
+        self.share, self.seed = share, np.uint64(seed)
+
+    def holds(self, keys: Keys) -> NDArray[np.bool_]:
+        mixed = keys
+        for _ in range(3):
+            mixed = (mixed ^ (mixed >> np.uint64(31))) * SCRAMBLE + self.seed
+        return mixed >> np.uint64(32) < self.share * 2**32
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self.holds(np.array([key_of(name)]))[0])
+
+
+class AnyCase(IdSearch):
+    def holds(self, keys: Keys) -> NDArray[np.bool_]:
+        return super().holds(keys | LOWER_CASE)
+
+
+class Discussions:
+    def __init__(self, subreddits: Sequence[str], share: float, seed: int) -> None:
+        self.subreddits, self.share = set(subreddits), ShareOfDiscussions(share, seed)
+        by_name = AnyCase("subreddit", np.unique(keys_of(subreddits) | LOWER_CASE))
+        self.hint = WantedIds(by_name if subreddits else self.share)
+
+    def find(self, buffer: bytearray, text: Str, lines: int) -> list[int] | None:
+        return self.hint.find(buffer, text, lines)
+
+    def refusal(self, line: Any, was_found: bool) -> str | None:
+        if not self.subreddits:
+            return self.hint.refusal(line, was_found)
+        is_drawn = self.share.share == 1 or line.link_id.removeprefix("t3_") in self.share
+        return None if line.subreddit.lower() in self.subreddits and is_drawn else ""
+
+
+def copy_lines(dump: Dump, selection: Selection, limits: Scan, target: Path) -> tuple[Counter[str], set[str]]:
+    """The counts, and the discussions of the comments that were kept."""
+    counts, lines, discussions = Counter[str](), list[bytearray](), set[str]()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with zstandard.ZstdCompressor(write_checksum=True).stream_writer(target.open("wb")) as stream:
+        for records in read(dump, selection, limits, counts, kept_lines=lines):
+            stream.write(b"".join(line + b"\n" for line in lines))
+            lines.clear()
+            discussions.update(record.submission_id for record in records if dump.kind == "comments")
+    if not counts["kept"]:
+        target.unlink()
+    return counts, discussions
+
+
+def target_names(dumps: Sequence[Dump]) -> dict[Dump, str]:
+    """Each keeps its name, as .zst. Files of one name from different folders go to numbered folders."""
+    seen, names = Counter[str](), {}
+    for dump in dumps:
+        name = re.sub(f"(?i){ENDING}$", "", dump.file.name) + ".zst"
+        seen[name] += 1
+        names[dump] = name if seen[name] == 1 else f"{seen[name]}/{name}"
+    return names
+
+
+def cut(dumps: Sequence[Dump], selection: Selection, settings: Settings, folder: Path) -> Counter[str]:
+    names, totals, discussions = target_names(dumps), Counter[str](), set[str]()
+    # Not a fork: a notebook's process has threads.
+    pool = ProcessPoolExecutor(local_cores(settings.spark), multiprocessing.get_context("spawn"))
+    try:
+        with bar("sample", sum(dump.file.size for dump in dumps), "B") as progress:
+            for kind in ("comments", "submissions"):
+                own = sorted((dump for dump in dumps if dump.kind == kind), key=lambda dump: -dump.file.size)
+                tasks = {
+                    pool.submit(copy_lines, dump, selection, settings.scan, folder / names[dump]): dump for dump in own
+                }
+                for task in as_completed(tasks):
+                    counts, found = task.result()
+                    totals.update({kind: counts["kept"], "unreadable": counts["unreadable"]})
+                    discussions |= found
+                    progress.update(tasks[task].file.size)
+                if not discussions:
+                    raise UserError("The sample would be empty. Raise --share, or check --subreddits.")
+                selection = WantedIds(IdSearch("id", keys_of(discussions)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return totals + Counter(discussions=len(discussions))
+
+
+def sample(settings: Settings, places: Sequence[str], out: str, only: Sequence[str], share: float | None) -> None:
+    if (share is None and not only) or (share is not None and not 0 < share <= 1):
+        raise UserError("Give --subreddits, or a --share above 0 and up to 1, or both.")
+    if "://" in (out := files.absolute(out)) or files.names_in(out):
+        raise UserError(f"--out must be a new or empty local folder, and {out} is not.")
+    dumps = of_subreddits(find_dumps(places)[0], only)
+    # Hidden until it is whole: a sample that lacks a month would look like any other.
+    partial = Path(out, ".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    try:
+        totals = cut(dumps, Discussions(only, share or 1, settings.seed), settings, partial)
+        for name in os.listdir(partial):
+            os.rename(partial / name, Path(out, name))
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    say(f"Wrote to {out}: " + ", ".join(f"{count:,} {what}" for what, count in totals.items()))

@@ -1,0 +1,1 @@
+"""The Spark session, its GPUs, and helpers for its tasks."""

@@ -1,0 +1,1 @@
+"""The workspace: its Delta tables, manifest, lease and journals."""

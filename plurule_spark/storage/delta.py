@@ -1,0 +1,69 @@
+"""Reading and writing Delta tables without a JVM, through `deltalake`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from deltalake import DeltaTable, write_deltalake
+
+from plurule_spark import files
+
+# Databricks turns deletion vectors on, and many readers refuse them.
+TABLE_PROPERTIES = {"delta.enableDeletionVectors": "false", "delta.dataSkippingNumIndexedCols": "0"}
+# Many of Arrow's functions do not take the string views that the reader would give.
+PLAIN_STRINGS = {"datafusion.execution.parquet.schema_force_view_types": "false"}
+
+
+def address(uri: str) -> str:
+    return uri if "://" in uri else Path(uri).as_uri()
+
+
+def storage_options(uri: str) -> dict[str, str] | None:
+    if "://" in uri and os.environ.get("AWS_ENDPOINT_URL", "").startswith("http:"):
+        return {"allow_http": "true"}
+    return None
+
+
+def latest_version(uri: str) -> int | None:
+    """None where there is no table. One listing is far quicker than loading the log."""
+    names = files.names_in(f"{uri}/_delta_log")
+    return max((int(name[:20]) for name in names if name[20:] == ".json"), default=None)
+
+
+def open_table(uri: str, version: int | None = None) -> DeltaTable:
+    return DeltaTable(address(uri), version, storage_options(uri))
+
+
+def equals(values: Mapping[str, str]) -> str | None:
+    """The SQL condition that each of these columns has its value."""
+    quoted = {column: value.replace("'", "''") for column, value in values.items()}
+    return " AND ".join(f"\"{column}\" = '{value}'" for column, value in quoted.items()) or None
+
+
+def read(table: DeltaTable, columns: Sequence[str] | None, condition: str | None) -> pa.RecordBatchReader:
+    """Columns that an older table lacks are left out."""
+    present = {field.name for field in table.schema().fields}
+    chosen = None if columns is None else [column for column in columns if column in present]
+    return pa.RecordBatchReader.from_stream(table.scan(chosen, condition, PLAIN_STRINGS))
+
+
+def can_write(uri: str) -> bool:
+    """deltalake 1.8 builds a host name from a table's path, and panics at these characters."""
+    return not set(uri).intersection("[]|")
+
+
+def write(uri: str, rows: pa.Table, append: bool, replace_where: str | None) -> None:
+    """Append the rows, replace those that meet `replace_where`, or else replace the table."""
+    is_new = latest_version(uri) is None
+    mode: Any = "append" if append else "overwrite"
+    write_deltalake(
+        address(uri),
+        rows,
+        mode=mode,
+        schema_mode="merge" if append or replace_where else "overwrite",
+        predicate=None if is_new else replace_where,
+        configuration=TABLE_PROPERTIES if is_new else None,
+        storage_options=storage_options(uri),
+    )

@@ -1,0 +1,142 @@
+"""A command that writes to a workspace: its lease, its writes to tables, and its records in the manifest."""
+
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from plurule_spark import files
+from plurule_spark.config import Settings
+from plurule_spark.errors import UserError
+from plurule_spark.schema.tables import ROW_TYPES
+from plurule_spark.spark.compute import Compute, spark_schema
+from plurule_spark.spark.session import spark_address
+from plurule_spark.storage import delta
+from plurule_spark.storage.lease import Lease
+from plurule_spark.storage.manifest import StageRecord
+from plurule_spark.storage.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+# Rows by drop reason. None stands for the rows that are kept.
+Counts = dict[str | None, int]
+
+
+class Job:
+    def __init__(self, workspace: Workspace, settings: Settings, spark: "SparkSession | None" = None) -> None:
+        self.workspace, self.settings = workspace, settings
+        self.compute = Compute(settings.spark, workspace.internal_folder, spark)
+        self.lease: Lease | None = None
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Hold the workspace's lease. Every write happens inside this block."""
+        workspace, compute = self.workspace, self.compute
+        if compute.is_provided:
+            _ = compute.spark  # it is running already, so unfit compute is refused before any work
+        workspace.check_is_ours()
+        with Lease(workspace.internal_path("lease")) as self.lease:
+            workspace.manifest = workspace.read_manifest()  # another command may have written since
+            workspace.save_manifest()
+            # Executors that wrote to disks of their own would leave tables with most of their rows missing.
+            if compute.is_provided and not compute.executors_can_see(self.lease.folder):
+                raise UserError(
+                    f"The executors cannot see {workspace.uri}. Put the workspace on shared or object storage."
+                )
+            try:
+                yield
+            finally:
+                with suppress(OSError, UserError):
+                    self.lease.check()
+                    compute.clear_scratch()
+
+    def check_lease(self) -> None:
+        assert self.lease, "tables are written inside Job.writing"
+        self.lease.check()
+
+    def address(self, table: str) -> str:
+        return spark_address(self.workspace.table_uri(table))
+
+    def read(self, table: str) -> "DataFrame":
+        """The table as a Spark DataFrame. A column that is newer than the table is null."""
+        from pyspark.sql import functions as F
+
+        frame = self.compute.spark.read.format("delta").load(self.address(table))
+        fields = spark_schema(ROW_TYPES[table]).fields if table in ROW_TYPES else []
+        present = frame.columns
+        absent = {field.name: F.lit(None).cast(field.dataType) for field in fields if field.name not in present}
+        return frame.withColumns(absent) if absent else frame
+
+    def write(self, table: str, frame: "DataFrame", append: bool = False, replace_where: str | None = None) -> None:
+        """Append a Spark DataFrame, replace the rows that meet `replace_where`, or else replace the table."""
+        self.check_lease()
+        writer = frame.write.format("delta").mode("append" if append else "overwrite")
+        if replace_where:
+            writer = writer.option("replaceWhere", replace_where)
+        writer = writer.option("mergeSchema" if append or replace_where else "overwriteSchema", "true")
+        writer.options(**delta.TABLE_PROPERTIES).save(self.address(table))
+
+    def write_arrow(self, table: str, rows: pa.Table, append: bool = False, replace_where: str | None = None) -> None:
+        """The same for rows that the driver holds. It starts no JVM, and uses Spark where the user provided it."""
+        uri = self.workspace.table_uri(table)
+        if self.compute.is_provided or not delta.can_write(uri):
+            self.write(table, self.compute.spark.createDataFrame(rows), append, replace_where)
+        else:
+            self.check_lease()
+            delta.write(uri, rows, append, replace_where)
+
+    def run_sql(self, statement: str, table: str) -> None:
+        """Run a Spark SQL statement that changes the table, which it names as `{table}`."""
+        self.check_lease()
+        self.compute.spark.sql(statement.format(table=f"delta.`{self.address(table).replace('`', '``')}`"))
+
+    def delete_history(self, table: str) -> None:
+        """Delete the files of the table's earlier versions, which can hold text that has since been withdrawn."""
+        self.check_lease()
+        if self.workspace.version(table) is None:
+            return
+        uri = self.workspace.table_uri(table)
+        current = {path.rpartition("/")[2] for path in delta.open_table(uri).file_uris()}
+        for name in files.names_in(uri):
+            if name.startswith("part-") and name not in current:
+                files.remove(f"{uri}/{name}")
+
+    def begin(self, table: str) -> None:
+        """Mark a table as being written. Until `finish`, readers see its earlier version."""
+        self.workspace.check_is_ours([table])
+        if record := self.workspace.manifest.stages.get(table):
+            record.interrupted = True
+            self.workspace.save_manifest()
+
+    def finish(
+        self,
+        table: str,
+        started: float,
+        notes: dict[str, Any],
+        fingerprint: dict[str, Any] | None = None,
+        counts: Counts | None = None,
+        reasons: Mapping[str, str] | None = None,
+    ) -> StageRecord:
+        """Record a table as finished. Without `counts`, its rows are counted by their `drop_reason`."""
+        if counts is None:
+            counts = self.workspace.count_by(table, "drop_reason", latest=True)
+        dropped = {reason: count for reason, count in counts.items() if reason and count}
+        version = self.workspace.version(table)
+        assert version is not None
+        self.check_lease()
+        record = self.workspace.manifest.stages[table] = StageRecord(
+            fingerprint=fingerprint or {},
+            version=version,
+            token=uuid.uuid4().hex,
+            seconds=round(time.monotonic() - started, 1),
+            kept=counts.get(None, 0),
+            dropped=dict(sorted(dropped.items(), key=lambda entry: (-entry[1], entry[0]))),
+            notes=notes,
+            reasons=dict(reasons or {}),
+        )
+        self.workspace.save_manifest()
+        return record

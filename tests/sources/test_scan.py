@@ -1,0 +1,130 @@
+"""Scans into Delta, with real Spark."""
+
+import json
+import os
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+
+from plurule_spark.api import PluRule
+from plurule_spark.errors import UserError, plain_cause
+from tests.helpers import comment, reply, write_dump
+
+
+def bodies(project, table):
+    return sorted((row["id"], row["body"]) for row in project.workspace.select(table, ["id", "body"]))
+
+
+def test_overlapping_added_and_removed_files(spark, tmp_path):
+    project, dumps = PluRule(tmp_path / "w", spark=spark), tmp_path / "dumps"
+    old = [comment("c1", body="[removed]"), reply("m1", "c1", body="stop"), comment("c2", post="p2", body="old")]
+    write_dump(dumps / "RC_2020-01.zst", old)
+    better = write_dump(dumps / "Garden_comments.xz", [comment("c1", body="rude"), old[1], old[1]])
+    project.build(dumps, until="comments")
+    assert bodies(project, "comments") == [("c1", "rude"), ("m1", "stop")]
+    assert bodies(project, "mod_replies") == [("m1", "stop")]
+    assert project.workspace.manifest.stages["comments"].dropped == {"duplicate": 3, "not_needed": 1}
+
+    write_dump(dumps / "RC_2020-02.zst", [reply("m2", "c2", post="p2", body="late")])
+    project.build(dumps, until="comments")
+    assert project.workspace.manifest.stages["mod_replies"].notes["files_read"] == 1
+    assert bodies(project, "comments") == [("c1", "rude"), ("c2", "old"), ("m1", "stop"), ("m2", "late")]
+
+    better.unlink()
+    project.build(dumps, until="comments")
+    assert bodies(project, "comments") == [("c1", "[removed]"), ("c2", "old"), ("m1", "stop"), ("m2", "late")]
+
+
+def test_a_cut_off_dump_commits_nothing_and_finished_groups_stay(spark, tmp_path):
+    project, dumps = PluRule(tmp_path / "w", settings={"scan.group_mb": 0}, spark=spark), tmp_path / "dumps"
+    slots = project.job().compute.slots
+    for number in range(slots):
+        write_dump(dumps / f"big{number}_comments.zst", [reply(f"m{number}", "c1", body=os.urandom(500).hex())])
+    small = write_dump(dumps / "small_comments.zst", [reply("last", "c1")])
+    whole = small.read_bytes()
+    small.write_bytes(whole[:-1])
+    with pytest.raises(Exception, match="cut off") as raised:
+        project.build(dumps, until="mod_replies")
+    assert plain_cause(raised.value).startswith(f"{small} is cut off or damaged")
+    assert len(bodies(project, "mod_replies")) == slots
+    assert "mod_replies" not in project.workspace.manifest.stages
+
+    small.write_bytes(whole)
+    project.settings.scan.max_unreadable_share = 0.5  # a looser limit is no reason to read a file again
+    project.build(dumps, until="mod_replies")
+    record = project.workspace.manifest.stages["mod_replies"]
+    assert (record.kept, record.notes["files_read"]) == (slots + 1, 1)
+
+
+def test_no_rules_and_no_instance_each_end_with_their_cause(spark, tmp_path):
+    project, dumps, rules = PluRule(tmp_path / "w", spark=spark), tmp_path / "dumps", tmp_path / "rules.jsonl"
+    write_dump(dumps / "RC_2020-01.zst", [comment("c1"), reply("m1", "c1")])
+    with pytest.raises(UserError, match="No dump of submissions"):
+        project.build(dumps, write_dump(rules, [{"subreddit": "elsewhere", "rules": []}]))
+    write_dump(dumps / "RS_2020-01.jsonl", [])
+    with pytest.raises(UserError, match=r"No rules were found for any scanned subreddit \(garden\)"):
+        project.build(dumps, rules)
+    rules.write_text(json.dumps({"subreddit": "garden", "rules": [{"short_name": "a"}, {"short_name": "b"}]}))
+    with pytest.raises(UserError, match=r"No instance is left.*adult_unknown 1.*allow_unknown_adult"):
+        project.build(dumps, rules)
+
+
+def state(project):
+    workspace = project.workspace
+    manifest, tables = workspace.manifest, [bodies(project, table) for table in ("mod_replies", "comments")]
+    return project.status(), manifest.dumps, manifest.subreddits, manifest.settings, tables
+
+
+def test_a_takedown_on_any_copy_holds_and_withdrawn_text_is_stored_nowhere(spark, tmp_path):
+    project, dumps = PluRule(tmp_path / "w", spark=spark), tmp_path / "dumps"
+    first = [comment("c1", body="rude"), comment("c2", body="regretted"), reply("m1", "c1", body="stop")]
+    write_dump(dumps / "garden_comments.zst", first)
+    removed = comment("c1", body="[removed]", _meta={"was_deleted_later": True, "removal_type": "removed"})
+    write_dump(dumps / "RC_2024-01.zst", [removed, first[1] | {"_meta": {"was_deleted_later": True}}])
+    project.build(dumps, until="comments")
+    rows = project.workspace.select("comments", ["id", "body", "takedown"])
+    assert sorted(tuple(row.values()) for row in rows) == [
+        ("c1", "rude", "removed"),
+        ("c2", "[deleted]", "withdrawn"),
+        ("m1", "stop", None),
+    ]
+    assert not [path for path in tmp_path.glob("w/*/*.parquet") if "regretted" in str(pq.read_table(path).to_pylist())]
+
+
+def test_a_refused_build_changes_nothing_and_absent_dumps_keep_their_rows(spark, tmp_path, capsys):
+    dumps = tmp_path / "dumps"
+    project = PluRule(dumps / "run[1] {a,b}*", settings={"seed": 7}, spark=spark)
+    write_dump(dumps / "RC_2020-01.zst", [comment("c1"), reply("m1", "c1")])
+    project.build(dumps, subreddits="garden", until="comments")
+    before, bare = state(project), PluRule(project.place, spark=spark)
+    write_dump(tmp_path / "other/RC_2020-02.jsonl", b'{"id": "cut')
+    for arguments, message in [
+        ({"subreddits": "gardn"}, "no moderator's reply in gardn"),
+        ({"dumps": tmp_path / "other"}, "cut off"),
+    ]:
+        with pytest.raises(Exception, match=message):
+            PluRule(project.place, settings={"seed": 8}, spark=spark).build(**arguments, until="comments")
+        assert state(project) == before
+
+    january = shutil.move(dumps / "RC_2020-01.zst", tmp_path)
+    capsys.readouterr()
+    bare.build(until="comments")
+    assert "Nothing to do" in (said := capsys.readouterr().out) and "seed=7" in said
+    with pytest.raises(UserError, match="RC_2020-01.zst must be read again"):
+        bare.build(until="comments", force="comments")
+    write_dump(dumps / "RC_2020-02.zst", [comment("c2", post="p2"), reply("m2", "c2", post="p2")])
+    bare.build(until="comments", reset_settings=True)
+    assert [name for name, _ in bodies(project, "comments")] == ["c1", "c2", "m1", "m2"]
+    assert "were not searched" in project.status() and project.workspace.manifest.settings["seed"] == 0
+    shutil.move(january, dumps)
+    bare.build(until="comments")
+    assert "were not searched" not in project.status()
+
+
+@pytest.mark.parametrize("folder", ["comments", "images", "media"])
+def test_a_workspace_is_not_made_among_the_users_files(tmp_path, folder):
+    theirs = write_dump(tmp_path / folder / "RC_2020-01.zst", [reply("m1", "c1")])
+    with pytest.raises(UserError, match=f"{folder} holds RC_2020-01.zst, which plurule did not write"):
+        PluRule(tmp_path).build(theirs, until="comments")
+    assert [path.name for path in tmp_path.iterdir()] == [folder]
