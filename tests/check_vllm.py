@@ -57,7 +57,7 @@ def test_a_request_that_fails_or_outgrows_the_memory_is_left_unanswered(monkeypa
     monkeypatch.delenv("VLLM_CPU_KVCACHE_SPACE")  # it would win over the setting
     texts = {"short": "Hello", "failing": "Goodbye", "large": "word " * 4000, "too long": "word " * 9000}
     requests = {
-        key: Request((text,), max_tokens=2, cue="Answer:", labels=("(a)", "(b)")) for key, text in texts.items()
+        key: Request.of(text, max_tokens=2, cue="Answer:", labels=("(a)", "(b)")) for key, text in texts.items()
     }
     responses = []
     with closing(small_backend(f"engine.vllm.kv_cache_memory_bytes={100 << 20}")) as backend:

@@ -31,7 +31,7 @@ def first_request(instance: Instance, side: Side, context: str, settings: Eval, 
     level = "user" if context == "images" and not model.takes_images else context
     parts = prompt(instance, side, level, None if starts_answer else settings.phrase)
     cue = f"\n\n{CUE}" if max_tokens or prefill else CUE
-    return Request(parts, prefill, max_tokens, cue, tuple(instance.options(side)))
+    return Request.of(*parts, prefill=prefill, max_tokens=max_tokens, cue=cue, labels=tuple(instance.options(side)))
 
 
 def needs_second_call(response: Response, options: Mapping[str, str]) -> bool:
@@ -53,7 +53,7 @@ def second_request(
         is_needed = needs_second_call(response, options)
     if not is_needed:
         return None
-    parts = first.parts if second.takes_images else tuple(part for part in first.parts if isinstance(part, str))
+    shown = first if second.takes_images else first.without_pictures()
     # A server that lifts the reasoning out of the text leaves nothing to go on from when that was cut off.
     text = response.text or response.reasoning or ""
-    return msgspec.structs.replace(first, parts=parts, prefill=first.prefill + text, max_tokens=0)
+    return msgspec.structs.replace(shown, prefill=first.prefill + text, max_tokens=0)

@@ -9,10 +9,11 @@ import msgspec
 
 from plurule_spark import files
 from plurule_spark.errors import UnansweredError, UserError
+from plurule_spark.models.backends.base import Backend, Keep
 from plurule_spark.models.cache import by_key, is_settled, journal_folder, journalled, known_responses, read_file
 from plurule_spark.models.catalog import Model
 from plurule_spark.models.cost import Budget
-from plurule_spark.models.request import Backend, Keep, Request
+from plurule_spark.models.request import Request
 from plurule_spark.progress import Meter, bar, watching
 from plurule_spark.schema.arrow import to_table
 from plurule_spark.schema.responses import Response

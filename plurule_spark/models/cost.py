@@ -10,6 +10,7 @@ LABEL_TOKENS = 64  # for a reply that should be one label
 REASONING_LABEL_TOKENS = 4096
 IMAGE_TOKENS = {"low": 4096, "auto": 50_000, "high": 50_000}  # above what any OpenAI model bills
 FRAME_TOKENS = 200  # roles, the request for a label and its schema
+TURN_TOKENS = 16  # the role and the markers of each further message
 
 
 def output_limit(model: Model, request: Request) -> int:
@@ -19,12 +20,13 @@ def output_limit(model: Model, request: Request) -> int:
 
 
 def text_bytes(request: Request) -> int:
-    return sum(len(part.encode()) for part in (*request.parts, request.prefill) if isinstance(part, str))
+    return len(request.text.encode())
 
 
 def input_bound(model: Model, request: Request) -> int:
     """No token is shorter than a byte."""
-    return text_bytes(request) + len(request.pictures) * IMAGE_TOKENS[model.openai.image_detail] + FRAME_TOKENS
+    frame = FRAME_TOKENS + TURN_TOKENS * (len(request.messages) - 1)
+    return text_bytes(request) + len(request.pictures) * IMAGE_TOKENS[model.openai.image_detail] + frame
 
 
 def dollars(model: Model, tokens_in: int, tokens_out: int) -> float:

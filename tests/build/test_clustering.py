@@ -103,7 +103,7 @@ def test_clustering_a_build_anew_leaves_it_and_its_runs_current(finished_demo, d
 def test_the_most_frequent_name_wins_and_is_not_given_twice():
     texts = ["Long reasoning</think>**video games**", 'The topic is "Video Games".', "Sport", "A name that rambles on"]
     responses = [Response("k", "stop", text) for text in texts] + [Response("k", "length", "Sport")] * 3
-    proposals = [names.name_in(Request(()), response) for response in responses]
+    proposals = [names.name_in(Request.of(), response) for response in responses]
     assert names.vote(proposals, set(), "Cluster 0") == "Video Games"
     assert names.vote(proposals, {"video games"}, "Cluster 0") == "Video Games 2"
     assert names.vote(proposals[3:], set(), "Cluster 0") == "Cluster 0"

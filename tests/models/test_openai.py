@@ -44,7 +44,7 @@ def respond(monkeypatch, tmp_path):
 
 
 def questions(*texts):
-    return {text: Request((text,), max_tokens=50) for text in texts}
+    return {text: Request.of(text, max_tokens=50) for text in texts}
 
 
 def asked(request):
@@ -59,7 +59,7 @@ def test_one_bad_request_fails_alone(respond):
         "stopped": chat_reply("", "content_filter"),
         "long": api_error(400, None, "This model's maximum context length is 10 tokens"),
     }
-    requests = questions(*replies) | {"image": Request((Picture("x.png", "absent"),), max_tokens=5)}
+    requests = questions(*replies) | {"image": Request.of(Picture("x.png", "absent"), max_tokens=5)}
     reasons = {
         key: row.finish_reason for key, row in respond(lambda request: replies[asked(request)], requests).items()
     }
@@ -132,7 +132,7 @@ def test_the_responses_api_gets_effort_tier_and_images_and_no_temperature(respon
         ],
         "usage": {"input_tokens": 9, "output_tokens": 7},
     }
-    request = Request(("look", Picture("loaf.png", name)), prefill="Hmm.", cue="Final Choice:", labels=LABELS)
+    request = Request.of("look", Picture("loaf.png", name), prefill="Hmm.", cue="Final Choice:", labels=LABELS)
     response = respond(lambda _: reply, {"k": request}, "openai.api=responses", model="gpt-5.2-high")["k"]
     sent = respond.seen[0].json
     assert (respond.seen[0].path, sent["reasoning"], sent["service_tier"]) == (
@@ -148,7 +148,7 @@ def test_the_responses_api_gets_effort_tier_and_images_and_no_temperature(respon
 def test_a_server_that_continues_is_constrained_and_gives_probabilities(respond):
     options = [{"token": token, "logprob": math.log(chance)} for token, chance in [("b", 0.6), ("a", 0.2), ("x", 0.2)]]
     tokens = [{"token": " (", "top_logprobs": []}, {"token": "b", "top_logprobs": options}]
-    request = Request(("q",), prefill="Hmm.", cue="\n\nFinal Choice:", labels=LABELS)
+    request = Request.of("q", prefill="Hmm.", cue="\n\nFinal Choice:", labels=LABELS)
     response = respond(
         lambda _: chat_reply(" (b)", logprobs={"content": tokens}), {"k": request}, "openai.can_continue=true"
     )["k"]
@@ -165,7 +165,7 @@ def test_two_models_never_share_a_key_and_no_secret_is_in_one(monkeypatch):
         models += [
             resolve(name, settings) for name in ("gpt-5.2-low", "gpt-5.2-high", "openai/gpt-5.2", "openai/other")
         ]
-    assert len({Request(("q",)).key(model.key) for model in models}) == 8
+    assert len({Request.of("q").key(model.key) for model in models}) == 8
     assert "hunter2" not in repr(models)
 
 
@@ -209,7 +209,7 @@ def test_odd_replies_are_kept_and_fit_the_table(respond):
         "half": chat_reply("\ud83d\n(b)"),
         "odds": chat_reply("(b)", logprobs={"content": [{"token": "b", "top_logprobs": [{"token": "b"}]}]}),
     }
-    requests = {name: Request((name,), labels=LABELS) for name in replies}
+    requests = {name: Request.of(name, labels=LABELS) for name in replies}
     responses = respond(lambda request: replies[asked(request).split()[0]], requests).values()
     assert [chosen_label(response, LABELS) for response in responses] == ["(b)"] * 5
     assert to_table(responses, Response).num_rows == len(respond.seen) == 5
@@ -258,7 +258,7 @@ def counting_server(count, **marks):
 )
 def test_a_prompt_that_the_server_cuts_in_silence_is_too_long(respond, context, left, marks):
     sizes = [100, left - 1, context - 1, context + 1, context * 3]
-    requests = {str(size): Request(("word" * size,), max_tokens=50) for size in sizes}
+    requests = {str(size): Request.of("word" * size, max_tokens=50) for size in sizes}
     responses = respond(counting_server(lambda turns: turns[0] if turns[0] <= context else left, **marks), requests)
     assert [responses[str(size)].finish_reason for size in sizes] == ["stop"] * 3 + ["too_long"] * 2
     assert responses[str(context + 1)].text == ""
@@ -266,13 +266,13 @@ def test_a_prompt_that_the_server_cuts_in_silence_is_too_long(respond, context, 
 
 def test_a_second_call_that_loses_its_first_turn_is_too_long(respond):
     script = counting_server(lambda turns: sum(turns[1:]), system_fingerprint="fp_ollama")
-    request = Request(("word" * 4000,), prefill="Hmm.", labels=LABELS)
+    request = Request.of("word" * 4000, prefill="Hmm.", labels=LABELS)
     assert respond(script, {"k": request})["k"].finish_reason == "too_long"
 
 
 @pytest.mark.parametrize("count", [lambda turns: turns[0] // 3, lambda turns: turns[0] - 3000, lambda _: 0])
 def test_dense_text_a_cached_prefix_or_no_count_is_no_cut(respond, count):
-    assert respond(counting_server(count), {"k": Request(("word" * 4000,), max_tokens=50)})["k"].text == "(a)"
+    assert respond(counting_server(count), {"k": Request.of("word" * 4000, max_tokens=50)})["k"].text == "(a)"
 
 
 def test_a_lack_of_flex_capacity_holds_up_no_other_request(respond):
@@ -318,7 +318,7 @@ def test_a_response_that_did_not_complete_is_kept_only_for_a_lasting_cause(respo
 def test_a_parameter_that_the_server_refuses_is_sent_once(respond, name, message):
     responses = respond(
         lambda request: api_error(400, None, message) if name in request.json else chat_reply("(a)"),
-        {text: Request((text,), labels=LABELS) for text in "ab"},
+        {text: Request.of(text, labels=LABELS) for text in "ab"},
         "openai.retries=0",
         "openai.concurrency=1",
     )

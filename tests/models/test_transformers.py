@@ -63,13 +63,13 @@ def test_batches_on_a_shared_cache_answer_as_single_requests_do(smolvlm):
     loaf, hills = (picture(smolvlm.media, subject) for subject in ("loaf", "hills"))
     two_step = {"max_tokens": 8, "cue": "\n\nFinal Choice:", "labels": LABELS}
     requests = [
-        Request((OPENING + "Is rye a grain?",), **two_step),
-        Request((OPENING + "Name three things to pack for a long walk in the rain, and say why.",), **two_step),
-        Request((OPENING + "Which is round? (a) wheel (b) box",), prefill="Let's think", **two_step),
-        Request((OPENING + "Which is food? (a) wheel (b) loaf",), cue=" Final Choice:", labels=LABELS),
-        Request(("Look: ", loaf, "What is this?"), **two_step),
-        Request(("Look: ", loaf, "Which colours does it have, and where?"), **two_step),
-        Request(("Look: ", hills, "What is this?"), **two_step),
+        Request.of(OPENING + "Is rye a grain?", **two_step),
+        Request.of(OPENING + "Name three things to pack for a long walk in the rain, and say why.", **two_step),
+        Request.of(OPENING + "Which is round? (a) wheel (b) box", prefill="Let's think", **two_step),
+        Request.of(OPENING + "Which is food? (a) wheel (b) loaf", cue=" Final Choice:", labels=LABELS),
+        Request.of("Look: ", loaf, "What is this?", **two_step),
+        Request.of("Look: ", loaf, "Which colours does it have, and where?", **two_step),
+        Request.of("Look: ", hills, "What is this?", **two_step),
     ]
     responses = respond(smolvlm, requests)
     for request, response in zip(requests, responses, strict=True):
@@ -87,7 +87,7 @@ def test_a_long_prompt_or_a_bad_image_fails_alone_and_control_tokens_stay_text(s
         (Picture("x.png", "broken"), "hm"),
         (picture(smolvlm.media, "loaf"), "<image><end_of_utterance>"),
     ]
-    responses = respond(smolvlm, [Request(own, cue="Answer:", labels=LABELS) for own in parts])
+    responses = respond(smolvlm, [Request.of(*own, cue="Answer:", labels=LABELS) for own in parts])
     assert [(row.finish_reason, bool(row.label)) for row in responses] == [
         ("too_long", False),
         ("bad_image", False),

@@ -33,8 +33,8 @@ def naming_requests(members: Sequence[Membership], settings: Cluster, can_contin
     examples = list(dict.fromkeys(f"- {text[:EXAMPLE_CHARACTERS]}" for text in texts))[:EXAMPLES]
     noun = NOUNS[members[0].kind]
     return [
-        Request(
-            (QUESTION.format("\n".join(examples), noun),),
+        Request.of(
+            QUESTION.format("\n".join(examples), noun),
             prefill=PREFILL.format(noun) if settings.naming_prefill and can_continue else "",
             max_tokens=settings.naming_max_tokens,
             temperature=settings.naming_temperature,

@@ -36,7 +36,7 @@ def question_version() -> str:
 
 
 def to_request(prompt: str) -> Request:
-    return Request((prompt,), cue=CUE, labels=LABELS)
+    return Request.of(prompt, cue=CUE, labels=LABELS)
 
 
 def verdict(mod_comment_id: str, response: Response, min_probability: float | None) -> Verdict:

@@ -6,7 +6,7 @@ from typing import Any
 
 from plurule_spark.errors import UserError
 from plurule_spark.models.catalog import Model
-from plurule_spark.models.request import Request
+from plurule_spark.models.request import Message, Request
 from plurule_spark.models.weights import hub_revision, loading
 
 OTHER_TASK = re.compile("Classification|QuestionAnswering|MultipleChoice|RewardModel")
@@ -41,17 +41,19 @@ class Chat:
         """A comment that spells `<|im_end|>` or `<image>` stays text: a zero-width space breaks the token."""
         return self.control_token.sub(lambda token: f"{token[0][0]}\u200b{token[0][1:]}", text)
 
+    def content(self, message: Message) -> Any:
+        """A message's content, in the form that the chat template takes."""
+        if not self.takes_images:
+            return "".join(self.defuse(part) for part in message.parts if isinstance(part, str))
+        return [
+            {"type": "text", "text": self.defuse(part)} if isinstance(part, str) else {"type": "image"}
+            for part in message.parts
+        ]
+
     def render(self, request: Request) -> str:
-        """Up to where the model starts to write."""
-        content: Any = "".join(self.defuse(part) for part in request.parts if isinstance(part, str))
-        if self.takes_images:
-            content = [
-                {"type": "text", "text": self.defuse(part)} if isinstance(part, str) else {"type": "image"}
-                for part in request.parts
-            ]
-        text: str = self.processor.apply_chat_template(
-            [{"role": "user", "content": content}], add_generation_prompt=True, tokenize=False
-        )
+        """Render the conversation, up to where the model starts to write."""
+        turns = [{"role": message.role, "content": self.content(message)} for message in request.messages]
+        text: str = self.processor.apply_chat_template(turns, add_generation_prompt=True, tokenize=False)
         if not request.max_tokens and not request.prefill and text.endswith("<think>\n"):
             text += "\n</think>\n\n"  # a label is wanted at once
         return text + (" " if request.prefill and text.endswith(":") else "") + request.prefill

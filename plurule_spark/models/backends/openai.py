@@ -14,12 +14,13 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import openai
 
 from plurule_spark.errors import UnansweredError, UserError
+from plurule_spark.models.backends.base import Keep
 from plurule_spark.models.backends.openai_api import FailedError, Reply, call_chat, call_responses
 from plurule_spark.models.backends.truncation import lengthened, may_be_cut
 from plurule_spark.models.catalog import Model
 from plurule_spark.models.cost import Budget, cost_bound, dollars, output_limit
 from plurule_spark.models.pictures import BadImageError
-from plurule_spark.models.request import Keep, Request
+from plurule_spark.models.request import Request
 from plurule_spark.schema.responses import Response
 
 # What a 400 or a failed response can say about one request, which then fails alone.

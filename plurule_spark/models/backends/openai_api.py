@@ -61,7 +61,7 @@ def messages(model: Model, request: Request, media: str) -> list[dict[str, Any]]
             return {"type": "input_image", "image_url": data_url(media, value), "detail": detail}
         return {"type": "image_url", "image_url": {"url": data_url(media, value), "detail": detail}}
 
-    parts, later = list(request.parts), []
+    later = []
     if model.can_continue:
         start = request.prefill + (request.cue if wants_label(request) else "")
         later = [{"role": "assistant", "content": start}] if start else []
@@ -70,9 +70,12 @@ def messages(model: Model, request: Request, media: str) -> list[dict[str, Any]]
         if request.prefill:
             later = [{"role": "assistant", "content": request.prefill}, {"role": "user", "content": order}]
         else:
-            parts.append(f"\n\n{order}")
-    content = list(map(part, parts)) if request.pictures else "".join(map(str, parts))
-    return [{"role": "user", "content": content}, *later]
+            request = request.with_suffix(f"\n\n{order}")
+    turns = [
+        {"role": message.role, "content": list(map(part, message.parts)) if message.pictures else message.text}
+        for message in request.messages
+    ]
+    return [*turns, *later]
 
 
 def shared_arguments(model: Model, request: Request) -> dict[str, Any]:

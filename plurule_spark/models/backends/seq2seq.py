@@ -4,13 +4,23 @@ from collections.abc import Sequence
 
 import torch
 
+from plurule_spark.models.backends.base import Keep
 from plurule_spark.models.backends.chat import Chat
 from plurule_spark.models.catalog import Model
-from plurule_spark.models.request import Keep, Request
+from plurule_spark.models.request import Request
 from plurule_spark.models.weights import load_network, prepare_torch, release_gpu
 from plurule_spark.schema.responses import Response
 
 DEFAULT_CONTEXT = 2048  # T5 states no limit, and its attention grows with the square of the length
+
+
+def transcript(request: Request) -> str:
+    """The conversation as one text, as these models know no roles. An example's answer follows on the next line."""
+    text = request.messages[0].text
+    for message in request.messages[1:]:
+        separator = "\n" if message.role == "assistant" else "\n\n"
+        text += separator + message.text
+    return text
 
 
 class Seq2SeqBackend:
@@ -32,10 +42,10 @@ class Seq2SeqBackend:
                 keep(self.answer(key, request))
 
     def answer(self, key: str, request: Request) -> Response:
-        text = self.chat.defuse("".join(map(str, request.parts)))
+        text = self.chat.defuse(transcript(request))
         if not request.max_tokens and not request.prefill:
             # These models expect the cue at the end of the question, and answer with the label alone.
-            text, request = f"{text}\n{request.cue}", Request(request.parts, labels=request.labels)
+            text, request = f"{text}\n{request.cue}", Request(request.messages, labels=request.labels)
         prompt = self.chat.tokenizer(text, return_tensors="pt").to(self.network.device)
         response = Response(key, "stop", prompt_tokens=prompt["input_ids"].shape[1])
         if response.prompt_tokens > self.max_context:

@@ -13,11 +13,13 @@ from typing import Any
 
 import torch
 
+from plurule_spark.models.backends.base import Keep
 from plurule_spark.models.backends.chat import Chat
 from plurule_spark.models.catalog import Model
 from plurule_spark.models.pictures import BadImageError, fit_pictures
-from plurule_spark.models.request import Keep, Request
+from plurule_spark.models.request import Request
 from plurule_spark.models.weights import load_network, prepare_torch, release_gpu
+from plurule_spark.schema.instance import Picture
 from plurule_spark.schema.responses import Response
 
 MAX_ROWS = 32
@@ -77,6 +79,14 @@ def same_pixels(first: dict[str, Any], second: dict[str, Any]) -> bool:
     return all(torch.equal(first[name], second[name]) for name in first if "pixel_values" in name)
 
 
+def up_to_last_picture(request: Request) -> tuple[object, ...]:
+    """The roles and parts up to the last picture. Requests that agree in them share one pass of the image encoder."""
+    items = [item for message in request.messages for item in ([message.role], *message.parts)]
+    while items and not isinstance(items[-1], Picture):
+        items.pop()
+    return tuple(items)
+
+
 class TransformersBackend:
     def __init__(self, model: Model, media: str, gpus: Sequence[str] = ()) -> None:
         device, dtype = prepare_torch(gpus, dtype=model.engine.dtype)
@@ -102,9 +112,7 @@ class TransformersBackend:
         texts = {key: self.chat.render(request) for key, request in requests.items()}
 
         def opening(key: str) -> tuple[object, ...]:
-            """All up to the last image. Requests that agree in it share one pass of the image encoder."""
-            parts = requests[key].parts
-            return parts[: max((place + 1 for place, part in enumerate(parts) if not isinstance(part, str)), default=0)]
+            return up_to_last_picture(requests[key])
 
         for _, keys in groupby(sorted(texts, key=lambda key: (repr(opening(key)), texts[key])), opening):
             rows: list[Row] = []

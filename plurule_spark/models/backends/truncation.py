@@ -17,10 +17,9 @@ def may_be_cut(request: Request, prompt_tokens: int) -> bool:
     """Whether the count is low for the text, or is within a few tokens of a usual size of context."""
     if prompt_tokens < SMALLEST_CONTEXT:
         return False
-    characters = sum(len(part) for part in (*request.parts, request.prefill) if isinstance(part, str))
-    return characters > MOST_CHARACTERS_PER_TOKEN * prompt_tokens or (prompt_tokens + 4) % 1024 <= 8
+    return len(request.text) > MOST_CHARACTERS_PER_TOKEN * prompt_tokens or (prompt_tokens + 4) % 1024 <= 8
 
 
 def lengthened(request: Request) -> Request:
     """With the shortest answer that every API allows."""
-    return msgspec.structs.replace(request, parts=(*request.parts, PADDING), max_tokens=min(request.max_tokens, 16))
+    return msgspec.structs.replace(request.with_suffix(PADDING), max_tokens=min(request.max_tokens, 16))

@@ -12,10 +12,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from plurule_spark.errors import UnansweredError, UserError
+from plurule_spark.models.backends.base import Keep
 from plurule_spark.models.backends.chat import Chat
 from plurule_spark.models.catalog import Model
 from plurule_spark.models.pictures import BadImageError, fit_pictures
-from plurule_spark.models.request import Keep, Request
+from plurule_spark.models.request import Request
 from plurule_spark.models.weights import gpu_index, hub_revision
 from plurule_spark.schema.responses import Response
 from plurule_spark.spark.tasks import visible_gpus
