@@ -5,9 +5,11 @@ from sentence_transformers import SentenceTransformer
 
 from benchmarks.bench import Bench, row, seconds
 from plurule_spark.api import PluRule
-from plurule_spark.build.embeddings import TEXTS_WORTH_A_WORKER, with_vectors
+from plurule_spark.build.embeddings import EmbeddingCache
 from plurule_spark.build.stages.candidates import threshold_sample
 from plurule_spark.build.stages.matches import thresholds
+from plurule_spark.models.embedder import EmbeddingModel
+from plurule_spark.spark.gpus import ITEMS_WORTH_A_TASK
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"  # half the work of the default, for 50,000 replies on a CPU
 MEGABYTES = 350
@@ -59,11 +61,10 @@ def embedding_rate(bench: Bench, model: SentenceTransformer, texts: list[str]) -
 
     def in_udf(own: list[str]) -> None:
         with (job := bench.project({"match.model": MODEL}).job()).writing():
-            with_vectors(
-                job, bench.spark.createDataFrame([(text, True) for text in own], "text string, is_query boolean")
-            )
+            frame = bench.spark.createDataFrame([(text, True) for text in own], "text string, is_query boolean")
+            EmbeddingCache(job, {}).add_vectors(frame, EmbeddingModel(MODEL))
 
-    few = texts[: TEXTS_WORTH_A_WORKER * (bench.project().job().compute.slots - 1)] or texts[:1]
+    few = texts[: ITEMS_WORTH_A_TASK * (bench.project().job().compute.slots - 1)] or texts[:1]
     in_udf(few)
     ours = seconds(lambda: in_udf(texts)) - seconds(lambda: in_udf(few))
     plain = seconds(lambda: model.encode(texts)) - seconds(lambda: model.encode(few))

@@ -14,11 +14,12 @@ import psutil
 
 from benchmarks import corpus, peers
 from benchmarks.bench import PLURULE, TINY_MEGABYTES, Bench, as_fast, as_long, plurule, row, seconds, zstd_test
-from plurule_spark.build.stages.mod_replies import scan_for
 from plurule_spark.release.importing import save_release
 from plurule_spark.schema.instance import NO_RULE, Instance
 from plurule_spark.sources.dumps.find import find_dumps
-from plurule_spark.sources.dumps.search import keys_of
+from plurule_spark.sources.dumps.read import WantedIds
+from plurule_spark.sources.dumps.scan import Scanner
+from plurule_spark.sources.dumps.search import IdSearch, keys_of
 from plurule_spark.sources.rules import RuleEntry, numbered
 from plurule_spark.storage.workspace import Workspace
 
@@ -109,7 +110,7 @@ def wanted_ids(bench: Bench) -> None:
 
     def second_pass(keys: np.ndarray) -> None:
         with (job := bench.project().job()).writing():
-            scan_for(job, "comments", dumps, "link_id", keys)
+            Scanner(job, "comments", {}).scan(dumps, WantedIds(IdSearch("link_id", keys)), "", job.settings.scan)
 
     every = np.union1d(present, absent)
     in_session(bench, bench.monthly(TINY_MEGABYTES))

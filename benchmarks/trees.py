@@ -24,7 +24,7 @@ def pair_up(bench: Bench, count: int, per_discussion: int, replies_every: int, i
         F.when(~is_top_level, name(number - step)).alias("parent_id"),
         (number % 17).alias("score"),
         *(F.lit(False).alias(flag) for flag in ("is_gone", "has_media")),
-        F.lit(None).cast("string").alias("distinguished"),
+        *(F.lit(None).cast("string").alias(mark) for mark in ("distinguished", "takedown")),
         (number % replies_every == replies_every - 1).alias("is_answered"),
     )
     matches = comments.where("is_answered").selectExpr(
@@ -35,8 +35,8 @@ def pair_up(bench: Bench, count: int, per_discussion: int, replies_every: int, i
         comments, matches = job.compute.materialize(comments), job.compute.materialize(matches)
 
         def work() -> None:
-            job.write("threads", threads(job, comments, matches))
-            job.write("pairs", pairs(job, matches, job.read("threads")))
+            job.write("threads", threads(comments, matches, job.compute, {}, job.settings))
+            job.write("pairs", pairs(matches, job.read("threads")))
 
         taken = seconds(work)
         assert job.workspace.count_by("pairs", "drop_reason").total() == count // replies_every

@@ -19,7 +19,8 @@ def spark(tmp_path_factory):
 
 @pytest.fixture
 def job(spark, tmp_path):
-    job = PluRule(tmp_path / "workspace", spark=spark).job()
+    """A job that holds its workspace's lease. It finds the running session, and writes small tables without it."""
+    job = PluRule(tmp_path / "workspace").job()
     with job.writing():
         yield job
 
@@ -38,9 +39,9 @@ def demo_copy(finished_demo, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def released(spark, tmp_path_factory):
+def released(tmp_path_factory):
     """The authors' train and validation splits, with the baseline's scores."""
-    project = PluRule(tmp_path_factory.mktemp("released"), spark=spark)
+    project = PluRule(tmp_path_factory.mktemp("released"))
     project.import_release(shared("released"))
     project.evaluate("baseline", split="val")
     return project

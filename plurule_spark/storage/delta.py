@@ -12,8 +12,6 @@ from plurule_spark import files
 
 # Databricks turns deletion vectors on, and many readers refuse them.
 TABLE_PROPERTIES = {"delta.enableDeletionVectors": "false", "delta.dataSkippingNumIndexedCols": "0"}
-# Many of Arrow's functions do not take the string views that the reader would give.
-PLAIN_STRINGS = {"datafusion.execution.parquet.schema_force_view_types": "false"}
 
 
 def address(uri: str) -> str:
@@ -44,9 +42,11 @@ def equals(values: Mapping[str, str]) -> str | None:
 
 def read(table: DeltaTable, columns: Sequence[str] | None, condition: str | None) -> pa.RecordBatchReader:
     """Columns that an older table lacks are left out."""
-    present = {field.name for field in table.schema().fields}
-    chosen = None if columns is None else [column for column in columns if column in present]
-    return pa.RecordBatchReader.from_stream(table.scan(chosen, condition, PLAIN_STRINGS))
+    schema = pa.schema(table.schema().to_arrow())
+    chosen = [column for column in columns or schema.names if column in schema.names]
+    reader = pa.RecordBatchReader.from_stream(table.scan(chosen, condition))
+    # The reader gives string views, in which some of Arrow's functions take a null for an empty text.
+    return reader.cast(pa.schema(map(schema.field, chosen)))
 
 
 def can_write(uri: str) -> bool:

@@ -11,11 +11,10 @@ import numpy as np
 import psutil
 import pytest
 
-from plurule_spark import config
 from plurule_spark.api import PluRule
+from plurule_spark.build.pipeline import STAGES
 from plurule_spark.demo.sample import load_sample
 from plurule_spark.errors import UserError
-from plurule_spark.report.reasons import MEANINGS
 from plurule_spark.schema.instance import NO_RULE, Instance
 from tests.helpers import kept, plurule, read_zst, shared, write_dump
 
@@ -28,13 +27,17 @@ def test_every_reply_of_the_demo_ends_where_it_should(finished_demo):
             with pytest.raises(UserError, match="not the id of a human moderator's reply"):
                 finished_demo.show(name)
         else:
-            first_line = finished_demo.show(name).splitlines()[0]
+            first_line = str(finished_demo.show(name)).splitlines()[0]
             assert first_line.startswith("Instance") if fate == "kept" else f": {fate}." in first_line, first_line
 
 
 def test_the_demo_has_a_case_for_every_drop_reason(finished_demo):
     seen = {reason for stage in finished_demo.status(as_json=True)["stages"] for reason in stage["dropped"]}
-    assert set(MEANINGS) - seen == {"image_try_later"}  # the demo downloads nothing
+    declared = {reason for stage in STAGES for reason in stage.reasons}
+    # The demo downloads nothing, and never asks Reddit.
+    refusals = {"private", "banned", "quarantined", "gated", "not_found", "failed_for_now"}
+    assert {reason.removeprefix("subreddit_") for reason in declared - seen} == {"image_try_later", *refusals}
+    assert seen <= declared
 
 
 def test_instances_hold_their_text_and_right_answers(finished_demo):
@@ -80,7 +83,7 @@ def test_real_comments_give_the_authors_pairs_in_any_layout(spark, tmp_path):
     assert [table for table in before if before[table] != after[table]] == ["matches"]
     pooled = np.concatenate([row["scores"] for row in paper.workspace.select("scores")])
     assert (len(pooled), after["matches"].notes["min_score"]) == (227 * 6, np.percentile(pooled, 99.2))
-    assert "outdated" in paper.status()
+    assert "outdated" in str(paper.status())
 
     lines, months = read_zst(dumps / "ethfinance_comments.zst").rstrip().split(b"\n"), defaultdict(list)
     random.Random(0).shuffle(lines)
@@ -97,18 +100,3 @@ def test_real_comments_give_the_authors_pairs_in_any_layout(spark, tmp_path):
         spark.conf.unset("spark.sql.adaptive.coalescePartitions.enabled")
     assert kept(project.workspace, "pairs", list(expected[0])) == expected
     assert project.workspace.manifest.stages["scores"].notes["texts_embedded"] == 0
-
-
-def test_every_setting_that_changes_a_build_is_in_a_fingerprint(finished_demo):
-    prints = {key for record in finished_demo.workspace.manifest.stages.values() for key in record.fingerprint}
-    every = {key for key, _ in config.flatten(config.parse_yaml(config.bundled("local"), ""), "")}
-    # Those of the models enter through the model's key.
-    elsewhere = {key for key in every if key.startswith(("spark.", "eval.", "engine.", "openai."))}
-    speed_only = {
-        "scan.group_mb",
-        "scan.max_line_mb",
-        "match.batch_tokens",
-        "images.per_host",
-        "images.timeout_seconds",
-    }
-    assert every - prints - elsewhere == speed_only

@@ -11,7 +11,7 @@ from PIL import Image
 
 from plurule_spark import config
 from plurule_spark.dataset import images as media
-from plurule_spark.dataset.images import Post, forget_failures, gather_images
+from plurule_spark.dataset.images import ImageStore, Post, forget_failures, gather_images
 from plurule_spark.demo.sample import draw
 from plurule_spark.models.pictures import open_picture
 from plurule_spark.sources.reddit import download
@@ -30,7 +30,7 @@ def encoded(size, form):
 
 def fetch(folder, urls, *settings):
     limits = config.load(None, ["images.allow_private_addresses=true", *settings]).images
-    return gather_images(Workspace(folder), limits, [Post("p1", "garden", urls)])["p1"]
+    return gather_images(ImageStore.of(Workspace(folder)), limits, [Post("p1", "garden", urls)])["p1"]
 
 
 def test_the_order_of_sources():
@@ -116,7 +116,7 @@ def test_forgetting_failures_keeps_the_images_that_are_had(tmp_path):
         urls = [server.url + path for path in replies]
         assert [result.status for result in fetch(tmp_path, urls)] == ["ok", "gone"]
         replies |= {"/first": (404, b""), "/second": PNG}
-        forget_failures(Workspace(tmp_path))
+        forget_failures(ImageStore.of(Workspace(tmp_path)))
         assert [result.status for result in fetch(tmp_path, urls)] == ["ok", "ok"]
         assert len(server.seen) == 3
 

@@ -68,8 +68,8 @@ def test_the_baseline_scores_a_release_without_text_and_a_model_is_refused(relea
     assert (run.instances, run.caveats(picky.workspace)) == (1382 - 249, ["249 left out for submission_in_train"])
 
 
-def test_our_prompts_equal_the_authors(spark, tmp_path):
-    project = PluRule(tmp_path / "w", spark=spark)
+def test_our_prompts_equal_the_authors(tmp_path):
+    project = PluRule(tmp_path / "w")
     project.import_release(shared("protocol/test_hydrated_clustered.json"))
     expected = [json.loads(line) for line in shared("protocol/prompts.jsonl").read_bytes().splitlines()]
     assert prompts_of(project, tmp_path / "out") == expected
@@ -101,7 +101,7 @@ def test_a_built_benchmark_comes_back_whole_through_export_import_and_hydrate(fi
     built = by_question(prompts_of(finished_demo, tmp_path / "built"))
     assert by_question(prompts_of(project, tmp_path / "hydrated")) == built
     project.export(tmp_path / "whole", "hydrated")
-    again = PluRule(tmp_path / "w2", spark=spark)
+    again = PluRule(tmp_path / "w2")
     again.import_release(tmp_path / "whole")
     again.import_release(tmp_path / "release")
     assert by_question(prompts_of(again, tmp_path / "again")) == built
@@ -266,3 +266,28 @@ def test_a_sample_holds_whole_discussions(finished_demo, tmp_path):
     assert comments == [row for row in everything.comments if row["subreddit"] in ("breadclub", "velo_en_ville")]
     with pytest.raises(UserError, match="new or empty"):
         finished_demo.sample(dumps, dumps, share=0.5)
+
+
+def test_hydrate_follows_takedown_marks(finished_demo, spark, tmp_path):
+    sample, built = load_sample(), [row for row in finished_demo.workspace.rows("instances", Instance) if row.split]
+    with_image = next(row for row in built if row.images)
+    violating, compliant, withdrawn = [row for row in built if row.submission_id != with_image.submission_id][-3:]
+    marks = {
+        violating.violating_thread_ids[-1]: "removed",
+        compliant.compliant_thread_ids[-1]: "removed",
+        withdrawn.violating_thread_ids[-1]: "deleted",
+        with_image.submission_id: "moderator",
+    }
+    for name, records in {"RC_2021-03.zst": sample.comments, "RS_2021-03.zst": sample.submissions}.items():
+        for record in records:
+            if record["id"] in marks:
+                record["_meta"] = {"was_deleted_later": True, "removal_type": marks[record["id"]]}
+        write_dump(tmp_path / "dumps" / name, records)
+    finished_demo.export(tmp_path / "release")
+    project = PluRule(tmp_path / "w", settings={"images.folder": str(finished_demo.place / "sample/images")})
+    project.import_release(tmp_path / "release")
+    project.hydrate(tmp_path / "dumps")
+    rows = {row.mod_comment_id: row for row in project.workspace.rows("instances", Instance)}
+    has_text = [rows[row.mod_comment_id].has_text for row in (violating, compliant, withdrawn, with_image)]
+    assert has_text == [True, False, False, False] and rows[with_image.mod_comment_id].images == []
+    assert withdrawn.violating_thread[-1].body not in str(rows) and with_image.submission.title not in str(rows)

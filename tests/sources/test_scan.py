@@ -73,7 +73,7 @@ def test_no_rules_and_no_instance_each_end_with_their_cause(spark, tmp_path):
 def state(project):
     workspace = project.workspace
     manifest, tables = workspace.manifest, [bodies(project, table) for table in ("mod_replies", "comments")]
-    return project.status(), manifest.dumps, manifest.subreddits, manifest.settings, tables
+    return str(project.status()), manifest.dumps, manifest.subreddits, manifest.settings, tables
 
 
 def test_a_takedown_on_any_copy_holds_and_withdrawn_text_is_stored_nowhere(spark, tmp_path):
@@ -99,12 +99,15 @@ def test_a_refused_build_changes_nothing_and_absent_dumps_keep_their_rows(spark,
     project.build(dumps, subreddits="garden", until="comments")
     before, bare = state(project), PluRule(project.place, spark=spark)
     write_dump(tmp_path / "other/RC_2020-02.jsonl", b'{"id": "cut')
+    write_dump(tmp_path / "more/RC_2020-02.zst", [reply("m9", "c1")])
+    write_dump(tmp_path / "more/RS_2020-02.jsonl", bytes(5000))
     for arguments, message in [
+        ({"dumps": [dumps, tmp_path / "more"], "subreddits": "garden", "until": "submissions"}, "cut off"),
         ({"subreddits": "gardn"}, "no moderator's reply in gardn"),
         ({"dumps": tmp_path / "other"}, "cut off"),
     ]:
         with pytest.raises(Exception, match=message):
-            PluRule(project.place, settings={"seed": 8}, spark=spark).build(**arguments, until="comments")
+            PluRule(project.place, settings={"seed": 8}, spark=spark).build(**{"until": "comments"} | arguments)
         assert state(project) == before
 
     january = shutil.move(dumps / "RC_2020-01.zst", tmp_path)
@@ -116,10 +119,10 @@ def test_a_refused_build_changes_nothing_and_absent_dumps_keep_their_rows(spark,
     write_dump(dumps / "RC_2020-02.zst", [comment("c2", post="p2"), reply("m2", "c2", post="p2")])
     bare.build(until="comments", reset_settings=True)
     assert [name for name, _ in bodies(project, "comments")] == ["c1", "c2", "m1", "m2"]
-    assert "were not searched" in project.status() and project.workspace.manifest.settings["seed"] == 0
+    assert "were not searched" in str(project.status()) and project.workspace.manifest.settings["seed"] == 0
     shutil.move(january, dumps)
     bare.build(until="comments")
-    assert "were not searched" not in project.status()
+    assert "were not searched" not in str(project.status())
 
 
 @pytest.mark.parametrize("folder", ["comments", "images", "media"])

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from plurule_spark.api import PluRule
+from plurule_spark.errors import UserError
 from plurule_spark.evaluate.results import Run
 from plurule_spark.schema.instance import Instance
 from plurule_spark.sources.dumps import find
@@ -59,3 +60,13 @@ def test_a_bare_build_keeps_the_benchmark_and_reads_again_only_files_with_newer_
     assert instances(old) == before
     assert len(old.workspace.select("responses", ["key"])) == responses
     assert all(run.is_current(old.workspace) for run in old.workspace.rows("runs", Run))
+
+
+def test_model_settings_that_cannot_be_recovered_are_asked_for(old):
+    path = old.place / "_plurule/manifest.json"
+    manifest = json.loads(path.read_text())
+    old.build(dry_run=True)
+    manifest["stages"]["verdicts"]["fingerprint"]["model"] = "of unusual settings"
+    path.write_text(json.dumps(manifest))
+    with pytest.raises(UserError, match="settings for transformers/google/flan-t5-base.*--reset-settings"):
+        old.build()

@@ -8,6 +8,7 @@ from plurule_spark.api import PluRule
 from plurule_spark.errors import UserError
 from plurule_spark.schema.arrow import to_table
 from plurule_spark.schema.instance import Instance
+from plurule_spark.schema.responses import Response
 from plurule_spark.storage import lease as lock
 from plurule_spark.storage.lease import Holder, Lease
 from plurule_spark.storage.manifest import FORMAT
@@ -47,11 +48,32 @@ def test_a_writer_whose_lease_was_taken_over_cannot_commit(tmp_path, monkeypatch
             sleeper.check()
 
 
-def test_a_table_written_but_not_recorded_does_not_count(demo_copy, spark):
-    project = PluRule(demo_copy, spark=spark)
+def test_a_table_written_but_not_recorded_does_not_count(demo_copy):
+    project = PluRule(demo_copy)
     job, before = project.job(), project.workspace.rows("instances", Instance)
     with job.writing():
         job.begin("instances")
         job.write_arrow("instances", to_table(before[:1], Instance))
     assert project.workspace.rows("instances", Instance) == before
     assert project.status(as_json=True)["stages"][-1]["state"] == "unfinished"
+
+
+@pytest.mark.parametrize("spark_first", [True, False])
+def test_each_writer_goes_on_with_a_table_that_the_other_wrote(spark, tmp_path, spark_first):
+    with_spark, without = PluRule(tmp_path / "it's", spark=spark).job(), PluRule(tmp_path / "it's").job()
+    first, second = (with_spark, without) if spark_first else (without, with_spark)
+
+    def write(job, rows, **options):
+        with job.writing():
+            job.write_arrow("responses", rows, **options)
+
+    rows = to_table([Response(key, "stop", probabilities=[0.5], model=key) for key in "abcd"], Response)
+    write(first, rows[:2].drop_columns("reasoning"), replace_where="model IN ('a', 'b')")
+    write(second, rows[2:3], append=True)
+    write(second, to_table([Response("new", "stop", reasoning="r", model="a")], Response), replace_where="model = 'a'")
+    write(first, rows[3:], append=True)
+    expected = [("b", None), ("c", None), ("d", None), ("new", "r")]
+    assert sorted((row.key, row.reasoning) for row in without.workspace.rows("responses", Response)) == expected
+    assert sorted(map(tuple, with_spark.read("responses").select("key", "reasoning").collect())) == expected
+    assert without.workspace.count_by("responses", "reasoning") == {None: 3, "r": 1}
+    assert without.workspace.select("responses", ["key"], model="it's") == []
