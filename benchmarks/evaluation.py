@@ -11,15 +11,14 @@ from plurule_spark import config
 from plurule_spark.dataset.groups import Grouping
 from plurule_spark.dataset.prompts import CONTEXTS
 from plurule_spark.demo.sample import load_sample
-from plurule_spark.evaluate.metrics import compute
 from plurule_spark.evaluate.protocol import first_request
-from plurule_spark.evaluate.results import Run
+from plurule_spark.evaluate.scoring import score
 from plurule_spark.models.backends.transformers import TransformersBackend
 from plurule_spark.models.catalog import resolve
 from plurule_spark.models.request import Request
 from plurule_spark.schema.instance import SIDES, Instance
 from plurule_spark.schema.responses import Response
-from plurule_spark.schema.runs import Prediction
+from plurule_spark.schema.runs import Prediction, Run
 from plurule_spark.storage.workspace import Workspace
 
 FREE_TOKENS = 64
@@ -89,7 +88,7 @@ def intervals(bench: Bench, run: Run) -> None:
         for side in SIDES
         for level in CONTEXTS
     ]
-    taken = seconds(partial(compute, run, predictions, dataset, config.load()))
+    taken = seconds(partial(score, run, predictions, dataset, config.load()))
     row("Every interval of 2,834 instances, five levels and 100,000 resamples, on one core", f"{taken:.1f} s")
 
 

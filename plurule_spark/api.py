@@ -12,7 +12,8 @@ from plurule_spark.storage.workspace import Workspace
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-    from plurule_spark.evaluate.results import Run
+    from plurule_spark.evaluate.compare import Comparison
+    from plurule_spark.evaluate.results import RunResult
 
 Place = str | os.PathLike[str]
 Places = Place | Sequence[Place]
@@ -146,17 +147,17 @@ class PluRule:
         split: str = "test",
         limit: int | None = None,
         dry_run: bool = False,
-    ) -> "Run":
+    ) -> "RunResult":
         from plurule_spark.evaluate.run import evaluate
 
         return evaluate(self.job(), model, context, split, limit, dry_run)
 
-    def rescore(self, run: str) -> "Run":
+    def rescore(self, run: str) -> "RunResult":
         from plurule_spark.evaluate.run import rescore
 
         return rescore(self.job(), run)
 
-    def compare(self, first: str, second: str) -> str:
+    def compare(self, first: str, second: str) -> "Comparison":
         from plurule_spark.evaluate.compare import compare
 
         return compare(self.workspace, self.settings, first, second)

@@ -124,7 +124,11 @@ def make_parser() -> argparse.ArgumentParser:
     option("--dry-run", action="store_true", help="count the uncached requests and tokens, and bound the cost")
 
     verb("rescore", PluRule.rescore, "score a run again from its stored responses")("run", metavar="RUN")
-    option = verb("compare", PluRule.compare, "the difference between two runs, with paired intervals")
+    option = verb(
+        "compare",
+        lambda project, **runs: str(project.compare(**runs)),
+        "the difference between two runs, with paired intervals",
+    )
     option("first", metavar="RUN", help="a run's id, or its model's name")
     option("second", metavar="OTHER_RUN")
 

@@ -10,7 +10,7 @@ from plurule_spark.schema.instance import OTHER
 from plurule_spark.storage.workspace import Workspace
 
 
-class Grouping(Struct):
+class Grouping(Struct, gc=False):
     """The columns of `instances` that scores are broken down by."""
 
     mod_comment_id: str
@@ -23,16 +23,18 @@ class Grouping(Struct):
 
 
 def groupings(workspace: Workspace) -> list[Grouping]:
+    """The instances of every split."""
     return [row for row in workspace.rows("instances", Grouping) if row.split]
 
 
 def counted_languages(dataset: Sequence[Grouping], settings: Settings) -> set[str]:
+    """The languages that have enough instances for a score of their own."""
     counts = Counter(row.language for row in dataset)
     return {name for name, count in counts.items() if name and count >= settings.eval.min_language_instances}
 
 
-def cluster_reach(dataset: Sequence[Grouping]) -> dict[str, dict[str, int]]:
-    """How many subreddits and rules each rule cluster has, over all splits. Noise is no cluster."""
+def cluster_sizes(dataset: Sequence[Grouping]) -> dict[str, dict[str, int]]:
+    """How many subreddits and rules each rule cluster has, over all splits. `Other` is left out."""
     rules = {(row.rule_cluster, row.subreddit, row.rule) for row in dataset if row.rule_cluster != OTHER}
     return {
         "subreddits": Counter(cluster for cluster, _ in {rule[:2] for rule in rules}),

@@ -1,113 +1,114 @@
-"""Scores, intervals and breakdowns, from predictions alone."""
+"""The metrics: named functions of predictions. To add one, add a line to `METRICS`."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from plurule_spark.config import Settings
-from plurule_spark.dataset.groups import Grouping, cluster_reach, counted_languages
 from plurule_spark.dataset.prompts import CONTEXTS
-from plurule_spark.evaluate.bootstrap import mean_with_interval
-from plurule_spark.evaluate.results import Run
-from plurule_spark.schema.instance import SIDES
-from plurule_spark.schema.runs import FAILURES, Metric, Prediction
+from plurule_spark.evaluate.bootstrap import Estimate, mean_with_interval, resampled
+from plurule_spark.schema.runs import Prediction
 
-# The weights of the violating and the compliant side.
-SCORES = {"accuracy": (1, 1), "violating_recall": (1, 0), "compliant_recall": (0, 1), "weighted_accuracy": (2, 1)}
-Marks = NDArray[np.int64]  # a row per instance and a column per side: 1 for right
+# The predictions for the violating and the compliant side of one instance, at one level of context.
+Pair = tuple[Prediction, Prediction]
+# What a metric takes from the predictions: one row for each instance.
+Values = NDArray[Any]
+STATISTIC_RESAMPLES = 2000
 
 
-def weigh(violating: float, compliant: float, score: str) -> float:
-    weights = SCORES[score]
+@dataclass(frozen=True)
+class Mean:
+    """A mean over instances, in percent. It gets the fast intervals and every breakdown.
+
+    `points` takes an instance's violating and compliant prediction, and gives a whole number from 0 to `out_of`.
+    """
+
+    title: str
+    points: Callable[[Prediction, Prediction], int]
+    out_of: int = 1
+
+    def values(self, pairs: Sequence[Pair]) -> Values:
+        points = np.array([self.points(violating, compliant) for violating, compliant in pairs])
+        return points.astype(np.int64, casting="safe")  # a fraction must fail, and not be rounded
+
+    def estimate(self, values: Values, resamples: int, seed: int) -> Estimate:
+        return Estimate(*(100 * value / self.out_of for value in mean_with_interval(values, resamples, seed)))
+
+    def difference(self, first: Values, second: Values, resamples: int, seed: int) -> Estimate:
+        return self.estimate(first - second, resamples, seed)
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """Any other metric. It is computed overall only, and always from 2,000 resamples.
+
+    `numbers` takes an instance's violating and compliant prediction. `compute` takes an array with those numbers
+    in a row for each instance, and gives the metric in percent, or NaN where it is not defined.
+    """
+
+    title: str
+    numbers: Callable[[Prediction, Prediction], Sequence[float]]
+    compute: Callable[[Values], float]
+
+    def values(self, pairs: Sequence[Pair]) -> Values:
+        return np.array([self.numbers(violating, compliant) for violating, compliant in pairs], np.float64)
+
+    def estimate(self, values: Values, resamples: int, seed: int) -> Estimate | None:
+        return resampled(lambda drawn: self.compute(values[drawn]), len(values), STATISTIC_RESAMPLES, seed)
+
+    def difference(self, first: Values, second: Values, resamples: int, seed: int) -> Estimate | None:
+        def paired(drawn: NDArray[np.int64]) -> float:
+            return self.compute(first[drawn]) - self.compute(second[drawn])
+
+        return resampled(paired, len(first), STATISTIC_RESAMPLES, seed)
+
+
+# The paper's four metrics weigh the recall of the violating side and that of the compliant side.
+RECALL_WEIGHTS = {
+    "accuracy": (1, 1),
+    "violating_recall": (1, 0),
+    "compliant_recall": (0, 1),
+    "weighted_accuracy": (2, 1),
+}
+
+
+def weigh(violating: float, compliant: float, name: str) -> float:
+    """One of the paper's metrics, from the two recalls."""
+    weights = RECALL_WEIGHTS[name]
     return (weights[0] * violating + weights[1] * compliant) / sum(weights)
 
 
-def scores_of(marks: Marks, settings: Settings) -> Iterator[tuple[str, list[float]]]:
-    """Each score and its interval, in percent. Marks can also be differences of marks."""
-    for name, weights in SCORES.items():
-        values = mean_with_interval(marks @ weights, settings.eval.resamples, settings.seed)
-        yield name, [100 * value / sum(weights) for value in values]
+def weighted_recall(title: str, violating_weight: int, compliant_weight: int) -> Mean:
+    def points(violating: Prediction, compliant: Prediction) -> int:
+        return (violating_weight if violating.is_correct else 0) + (compliant_weight if compliant.is_correct else 0)
+
+    return Mean(title, points, out_of=violating_weight + compliant_weight)
 
 
-def marks_by_context(predictions: Sequence[Prediction], ids: Sequence[str]) -> dict[str, Marks]:
-    right = {(row.context, row.mod_comment_id, row.side): row.is_correct for row in predictions}
-    asked = {row.context for row in predictions}
-    return {
-        context: np.array([[right[context, name, side] for side in SIDES] for name in ids], np.int64)
-        for context in CONTEXTS
-        if context in asked
-    }
+METRICS: dict[str, Mean | Statistic] = {
+    "accuracy": weighted_recall("Accuracy", *RECALL_WEIGHTS["accuracy"]),
+    "violating_recall": weighted_recall("Violating recall", *RECALL_WEIGHTS["violating_recall"]),
+    "compliant_recall": weighted_recall("Compliant recall", *RECALL_WEIGHTS["compliant_recall"]),
+    "weighted_accuracy": weighted_recall("2:1 weighted accuracy", *RECALL_WEIGHTS["weighted_accuracy"]),
+}
 
 
-def members(scored: Sequence[Grouping], languages: set[str]) -> dict[tuple[str, str], list[int]]:
-    groups = defaultdict(list)
-    for position, row in enumerate(scored):
-        groups["all", "all"].append(position)
-        groups["subreddit_cluster", row.subreddit_cluster].append(position)
-        groups["rule_cluster", row.rule_cluster].append(position)
-        if row.language in languages:
-            groups["language", row.language].append(position)
-    return dict(sorted(groups.items()))
+def means() -> dict[str, Mean]:
+    """The metrics that have breakdowns."""
+    return {name: metric for name, metric in METRICS.items() if isinstance(metric, Mean)}
 
 
-def spearman(left: Sequence[float], right: Sequence[float]) -> tuple[float | None, float | None]:
-    if len(left) < 3 or len(set(left)) < 2 or len(set(right)) < 2:
-        return None, None
-    from scipy.stats import spearmanr
-
-    rho, p_value = spearmanr(left, right)
-    return float(rho), float(p_value)
-
-
-def tallies(predictions: Sequence[Prediction]) -> dict[str, float]:
-    outcomes = Counter(row.outcome for row in predictions)
-    return {
-        **{kind: 100 * outcomes[kind] / len(predictions) for kind in FAILURES},
-        # The free text ran out of tokens, and the label was then chosen all the same, as in the paper.
-        "text_cut": 100
-        * sum(row.finish_reason == "length" and bool(row.label) for row in predictions)
-        / len(predictions),
-        "images_wanted": sum(row.images_wanted for row in predictions),
-        "images_shown": sum(row.images_shown for row in predictions),
-    }
-
-
-def compute(
-    run: Run, predictions: Sequence[Prediction], dataset: Sequence[Grouping], settings: Settings
-) -> list[Metric]:
-    # The run's own seed and resamples, so that every showing of it has the same intervals.
-    used = msgspec.json.decode(run.settings)
-    resampling = msgspec.structs.replace(settings.eval, resamples=used["eval"]["resamples"])
-    settings = msgspec.structs.replace(settings, seed=used["seed"], eval=resampling)
-    asked = {row.mod_comment_id for row in predictions}
-    scored = [row for row in dataset if row.mod_comment_id in asked]
-    marks = marks_by_context(predictions, [row.mod_comment_id for row in scored])
-    groups, reach = members(scored, counted_languages(dataset, settings)), cluster_reach(dataset)
-    rows: list[Metric] = []
-
-    def add(context: str, group: tuple[str, str], name: str, values: Sequence[float | None], count: int) -> None:
-        value, low, high = [*values, None, None][:3]
-        coverage = run.instances / run.split_instances
-        rows.append(Metric(run.run_id, context, *group, name, value, low, high, count, coverage, run.is_complete))
-
-    for context, level in marks.items():
-        for group, positions in groups.items():
-            for name, values in scores_of(level[positions], settings):
-                add(context, group, name, values, len(positions))
-        for name, value in tallies([row for row in predictions if row.context == context]).items():
-            add(context, ("all", "all"), name, [value], len(scored))
-        for measure, sizes in reach.items():
-            clusters = [name for name in sorted(sizes) if ("rule_cluster", name) in groups]
-            accuracies = [float(level[groups["rule_cluster", name]].mean()) for name in clusters]
-            rho, p_value = spearman(accuracies, [sizes[name] for name in clusters])
-            add(context, ("universality", measure), "spearman_rho", [rho], len(scored))
-            add(context, ("universality", measure), "spearman_p", [p_value], len(scored))
-    for earlier, later in pairwise(CONTEXTS):
-        if earlier in marks and later in marks:
-            for name, values in scores_of(marks[later] - marks[earlier], settings):
-                add(later, ("all", "all"), f"{name}_change", values, len(scored))
-    return rows
+def pairs_by_context(predictions: Sequence[Prediction], ids: Sequence[str]) -> dict[str, list[Pair]]:
+    """For each level that was asked, the pair of each of these instances, in their order."""
+    found: dict[tuple[str, str], dict[str, Prediction]] = defaultdict(dict)
+    for row in predictions:
+        found[row.context, row.side][row.mod_comment_id] = row
+    pairs = {}
+    for context in CONTEXTS:
+        if violating := found[context, "violating"]:
+            compliant = found[context, "compliant"]
+            pairs[context] = [(violating[name], compliant[name]) for name in ids]
+    return pairs

@@ -4,12 +4,11 @@ import json
 from collections.abc import Mapping, Sequence
 
 from plurule_spark.evaluate.protocol import needs_second_call
-from plurule_spark.evaluate.results import Run
 from plurule_spark.models.cache import by_key
 from plurule_spark.models.labels import READER_VERSION, chosen_label, is_refusal, read_label
 from plurule_spark.schema.instance import Instance
 from plurule_spark.schema.responses import Response
-from plurule_spark.schema.runs import Prediction
+from plurule_spark.schema.runs import Prediction, Run
 from plurule_spark.storage.workspace import Workspace
 
 

@@ -12,11 +12,11 @@ from plurule_spark.dataset.flaws import find_flaws
 from plurule_spark.dataset.groups import groupings
 from plurule_spark.dataset.prompts import CONTEXTS
 from plurule_spark.errors import UnansweredError, UserError
-from plurule_spark.evaluate import metrics
 from plurule_spark.evaluate.estimate import estimate
 from plurule_spark.evaluate.protocol import check_protocol, first_request, second_request
 from plurule_spark.evaluate.reading import read_again, read_answer
-from plurule_spark.evaluate.results import BASELINE, Run, find_run, headline_lines
+from plurule_spark.evaluate.results import RunResult, find_run, public_settings, read_runs
+from plurule_spark.evaluate.scoring import score
 from plurule_spark.evaluate.wording import wording
 from plurule_spark.models.asking import ask, fold_journal
 from plurule_spark.models.catalog import Model, resolve
@@ -28,8 +28,10 @@ from plurule_spark.schema.arrow import to_table
 from plurule_spark.schema.digest import digest
 from plurule_spark.schema.instance import NO_RULE, SIDES, SPLITS, Instance, Side
 from plurule_spark.schema.responses import NOT_ASKED
-from plurule_spark.schema.runs import FIRST_WORDING, Metric, Prediction
+from plurule_spark.schema.runs import FIRST_WORDING, Metric, Prediction, Run
 from plurule_spark.storage.job import Job
+
+BASELINE = "baseline"
 
 
 class Question(NamedTuple):
@@ -98,7 +100,9 @@ def plan(job: Job, name: str, models: Sequence[Model], split: str, limit: int | 
         limit=limit if len(chosen) < len(usable) else None,
         unanswered=0,
         is_complete=True,
-        settings=msgspec.json.encode(used | {"models": [[model.entry, model.endpoint] for model in models]}).decode(),
+        settings=public_settings(
+            msgspec.to_builtins(used | {"models": [[model.entry, model.endpoint] for model in models]})
+        ),
         instances_version=versions[split],
         package_version=__version__,
         finished_utc=0,
@@ -159,7 +163,7 @@ def answer(
     return predictions, stop or second_stop
 
 
-def save(job: Job, run: Run, predictions: list[Prediction]) -> None:
+def save(job: Job, run: Run, predictions: list[Prediction]) -> RunResult:
     run.contexts = [context for context in CONTEXTS if any(row.context == context for row in predictions)]
     run.unanswered = sum(row.outcome == "unanswered" for row in predictions)
     run.not_asked = sum(row.outcome in NOT_ASKED for row in predictions)
@@ -167,7 +171,7 @@ def save(job: Job, run: Run, predictions: list[Prediction]) -> None:
         run.images_wanted = sum(row.images_wanted for row in predictions)
         run.images_shown = sum(row.images_shown for row in predictions)
     run.is_complete, run.finished_utc = not run.unanswered, int(time.time())
-    scores = metrics.compute(run, predictions, groupings(job.workspace), job.settings)
+    scores = score(run, predictions, groupings(job.workspace), job.settings)
     # `runs` goes last: a run is shown only once its other rows are there.
     for table, rows, row_type in (
         ("predictions", predictions, Prediction),
@@ -175,16 +179,17 @@ def save(job: Job, run: Run, predictions: list[Prediction]) -> None:
         ("runs", [run], Run),
     ):
         job.write_arrow(table, to_table(rows, row_type), replace_where=f"run_id = '{run.run_id}'")
-    say("\n".join(headline_lines(job.workspace, run, scores)))
+    say(str(result := RunResult(run, scores)))
+    return result
 
 
 def refresh_metrics(job: Job) -> None:
     """Clusters and languages can change under a run whose own instances have not."""
-    runs = [run for run in job.workspace.rows("runs", Run) if run.is_current(job.workspace)]
+    runs = [run.row for run in read_runs(job.workspace) if run.is_current]
     dataset = groupings(job.workspace) if runs else []
     for run in runs:
         predictions = job.workspace.rows("predictions", Prediction, run_id=run.run_id)
-        scores = metrics.compute(run, predictions, dataset, job.settings)
+        scores = score(run, predictions, dataset, job.settings)
         job.write_arrow("metrics", to_table(scores, Metric), replace_where=f"run_id = '{run.run_id}'")
 
 
@@ -195,7 +200,7 @@ def evaluate(
     split: str = "test",
     limit: int | None = None,
     dry_run: bool = False,
-) -> Run:
+) -> RunResult:
     contexts = parse_contexts(context)
     if limit is not None and limit < 1:
         raise UserError("--limit must be 1 or more.")
@@ -210,8 +215,8 @@ def evaluate(
             if models:
                 options = [question.options for question in questions]
                 lines = estimate(job.workspace, models[0], models[1], requests, options)
-            say("\n".join([f"{run.title} on {run.coverage}", *lines]))
-            return run
+            say(str(result := RunResult(run, [], estimate=lines)))
+            return result
         for earlier in job.workspace.rows("runs", Run, run_id=run.run_id):
             run.revisions = earlier.revisions
         if models:
@@ -234,7 +239,7 @@ def evaluate(
         ]
         if other_levels:
             read_again(job.workspace, run, other_levels)
-        save(job, run, other_levels + predictions)
+        result = save(job, run, other_levels + predictions)
     if not run.is_complete:
         levels = ",".join(
             dict.fromkeys(row.context for row in other_levels + predictions if row.outcome == "unanswered")
@@ -244,21 +249,21 @@ def evaluate(
         )
     if stop:
         raise stop
-    return run
+    return result
 
 
-def rescore(job: Job, name: str) -> Run:
+def rescore(job: Job, name: str) -> RunResult:
     """Reads a run's stored responses again, with no model, key or network."""
     workspace = job.workspace
     workspace.require("instances")
     with job.writing():
-        run = find_run(workspace, name)
-        if change := run.change_since(workspace):
+        run = (found := find_run(workspace, name)).row
+        if change := found.outdated_because:
             raise UserError(f"Run {run.run_id} is outdated: {change}. Run eval again; known answers are kept.")
         fold_journal(job)
         predictions = workspace.rows("predictions", Prediction, run_id=run.run_id)
         read_again(workspace, run, predictions)
-        save(job, run, predictions)
+        result = save(job, run, predictions)
     if not run.is_complete:
         raise UserError(f"The run is incomplete: {run.unanswered:,} unanswered. Repeat its eval command to resume.")
-    return run
+    return result

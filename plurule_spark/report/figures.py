@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from plurule_spark.dataset.clusters import KINDS
-from plurule_spark.dataset.groups import Grouping, cluster_reach
+from plurule_spark.dataset.groups import Grouping, cluster_sizes
 from plurule_spark.report.findings import Scored
 from plurule_spark.schema.build import Membership
 from plurule_spark.schema.instance import OTHER
@@ -182,7 +182,7 @@ def languages(dataset: Sequence[Grouping], counted: set[str], runs: Sequence[Sco
 def universality(scored: Scored, dataset: Sequence[Grouping]) -> Chart:
     figure, (panels,) = canvas(3.6, 1, 2, f"Universality at the {scored.level} level: {scored.label}", sharey=True)
     accuracy = scored.by_group("rule_cluster", "accuracy")
-    for axes, (measure, sizes) in zip(panels, cluster_reach(dataset).items(), strict=True):
+    for axes, (measure, sizes) in zip(panels, cluster_sizes(dataset).items(), strict=True):
         names = [name for name in sizes if name in accuracy]
         dots(
             axes,

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from plurule_spark.config import Settings
 from plurule_spark.dataset.groups import groupings
-from plurule_spark.evaluate import metrics
-from plurule_spark.evaluate.results import Run
+from plurule_spark.evaluate.results import RunResult, read_runs
+from plurule_spark.evaluate.scoring import score
 from plurule_spark.schema.runs import Metric, Prediction
 from plurule_spark.storage.workspace import Workspace
 
 
 @dataclass
 class Scored:
-    run: Run
+    run: RunResult
     label: str  # with its split and what limits it, so that no table or chart shows it without
     predictions: list[Prediction]
     metrics: list[Metric]
@@ -32,10 +32,10 @@ class Scored:
         return {row.group: row for row in self.metrics if (row.context, row.breakdown, row.metric) == wanted}
 
 
-def scored_runs(workspace: Workspace, settings: Settings) -> tuple[list[Scored], list[Run]]:
+def scored_runs(workspace: Workspace, settings: Settings) -> tuple[list[Scored], list[RunResult]]:
     """The current runs, and those with other instances or other wording."""
-    runs = sorted(workspace.rows("runs", Run), key=lambda run: (run.split, run.title, run.finished_utc))
-    current = [run for run in runs if run.is_current(workspace)]
+    runs = sorted(read_runs(workspace), key=lambda run: (run.split, run.title, run.finished_utc))
+    current = [run for run in runs if run.is_current]
     dataset, predictions = groupings(workspace), defaultdict(list)
     for row in workspace.rows("predictions", Prediction):
         predictions[row.run_id].append(row)
@@ -43,7 +43,7 @@ def scored_runs(workspace: Workspace, settings: Settings) -> tuple[list[Scored],
     for run in current:
         remarks = [run.split, *[f"run {run.run_id[:6]}"] * (namesakes[run.title, run.split] > 1)]
         remarks += [f"{run.instances:,} of {run.split_instances:,} instances"] * (run.instances < run.split_instances)
-        label = f"{run.title}, {', '.join(remarks + run.caveats(workspace))}"
+        label = f"{run.title}, {', '.join(remarks + run.caveats)}"
         rows = [row for row in predictions[run.run_id] if row.context in run.contexts]
-        scored.append(Scored(run, label, rows, metrics.compute(run, rows, dataset, settings)))
+        scored.append(Scored(run, label, rows, score(run.row, rows, dataset, settings)))
     return scored, [run for run in runs if run not in current]

@@ -5,7 +5,7 @@ from typing import Any
 from plurule_spark.config import Settings
 from plurule_spark.dataset.counts import dataset_counts, dataset_text
 from plurule_spark.errors import UserError
-from plurule_spark.evaluate.results import Run, headline_lines, read_metrics
+from plurule_spark.evaluate.results import read_runs
 from plurule_spark.storage.funnel import stage_lines
 from plurule_spark.storage.manifest import StageRecord
 from plurule_spark.storage.workspace import Workspace
@@ -36,7 +36,7 @@ def status(workspace: Workspace, settings: Settings) -> dict[str, Any]:
         "workspace": workspace.uri,
         "stages": stages,
         "dataset": dataset_counts(workspace, settings),
-        "runs": workspace.rows("runs", Run),
+        "runs": [run.row for run in read_runs(workspace)],
     }
 
 
@@ -50,7 +50,6 @@ def status_text(workspace: Workspace, settings: Settings) -> str:
     for table, record in finished_stages(workspace).items():
         lines += stage_lines(table, record, remarks[state(workspace, table)])
     lines += ["", table] if (table := dataset_text(workspace, settings)) else []
-    metrics = read_metrics(workspace, breakdown="all")
-    for run in workspace.rows("runs", Run):
-        lines += ["", *headline_lines(workspace, run, metrics)]
+    for run in read_runs(workspace):
+        lines += ["", str(run)]
     return "\n".join(lines)

@@ -9,7 +9,7 @@ import msgspec
 from plurule_spark.dataset.counts import SplitCounts
 from plurule_spark.dataset.flaws import FLAWS, dating_note
 from plurule_spark.dataset.prompts import CONTEXTS
-from plurule_spark.evaluate.metrics import SCORES, weigh
+from plurule_spark.evaluate.metrics import METRICS, RECALL_WEIGHTS, means, weigh
 from plurule_spark.evaluate.results import interval
 from plurule_spark.report import paper
 from plurule_spark.report.findings import Scored
@@ -19,9 +19,6 @@ from plurule_spark.report.status import finished_stages, state
 from plurule_spark.schema.runs import FAILURES
 from plurule_spark.storage.workspace import Workspace
 
-SCORE_TITLES = dict(
-    zip(SCORES, ["Accuracy", "Violating recall", "Compliant recall", "2:1 weighted accuracy"], strict=True)
-)
 BREAKDOWNS = {"subreddit_cluster": "Subreddit cluster", "rule_cluster": "Rule cluster", "language": "Language"}
 
 
@@ -98,12 +95,15 @@ def score_tables(runs: Sequence[Scored]) -> list[Table]:
     return [
         Table(
             score,
-            title,
+            metric.title,
             ["Model", *CONTEXTS],
-            [*(our_row(scored, score) for scored in runs), *(paper_row(model, score) for model in paper.SCORES)],
+            [
+                *(our_row(scored, score) for scored in runs),
+                *(paper_row(model, score) for model in paper.SCORES if score in RECALL_WEIGHTS),
+            ],
             note,
         )
-        for score, title in SCORE_TITLES.items()
+        for score, metric in METRICS.items()
     ]
 
 
@@ -122,13 +122,13 @@ def detail_tables(runs: Sequence[Scored]) -> list[Table]:
     changes = [
         [scored.label, context, *(row and interval(row, "+") for row in rows)]
         for scored, context in levels
-        if any(rows := [scored.overall(context, f"{score}_change") for score in SCORES])
+        if any(rows := [scored.overall(context, f"{score}_change") for score in METRICS])
     ]
     tables = [
         Table(
             "changes",
             "Change from the level before",
-            ["Model", "Level", *SCORE_TITLES.values()],
+            ["Model", "Level", *(metric.title for metric in METRICS.values())],
             changes,
             "Points, with paired 95% intervals.",
         ),
@@ -144,10 +144,10 @@ def detail_tables(runs: Sequence[Scored]) -> list[Table]:
         groups = [
             [scored.label, scored.level, group, row.instances, *(interval(own[group]) for own in by_score)]
             for scored in runs
-            for by_score in [[scored.by_group(breakdown, score) for score in SCORES]]
+            for by_score in [[scored.by_group(breakdown, score) for score in means()]]
             for group, row in by_score[0].items()
         ]
-        header = ["Model", "Level", title, "Instances", *SCORE_TITLES.values()]
+        header = ["Model", "Level", title, "Instances", *(metric.title for metric in means().values())]
         tables.append(
             Table(f"by_{breakdown}", f"Scores by {title.lower()}", header, groups, "Percent, with 95% intervals.")
         )

@@ -4,13 +4,15 @@ from msgspec import Struct
 
 from plurule_spark.schema.instance import Side
 
-# That of runs which record none. It is left out of a run's id, so that theirs still hold.
+# The digest of the paper's wording. A run's id leaves it out, and a run that records no wording has this one.
 FIRST_WORDING = "774ebb2bb110611f"
 # Each of these counts as a wrong answer.
 FAILURES = ("unparsed", "cut_off", "refused", "too_long", "bad_image", "unanswered")
 
 
-class Prediction(Struct):
+class Prediction(Struct, gc=False):
+    """A run's answer for one side of an instance, at one level of context."""
+
     run_id: str
     mod_comment_id: str
     side: Side
@@ -31,6 +33,8 @@ class Prediction(Struct):
 
 
 class Metric(Struct):
+    """The value of one metric for one run, level of context and group of instances."""
+
     run_id: str
     context: str
     breakdown: str  # all, subreddit_cluster, rule_cluster, language or universality
@@ -45,6 +49,8 @@ class Metric(Struct):
 
 
 class Run(Struct):
+    """One method on one set of instances."""
+
     run_id: str
     model: str
     paper_name: str | None
@@ -70,3 +76,8 @@ class Run(Struct):
     images_shown: int = 0
     wording: str = FIRST_WORDING
     reader_version: int = 1
+
+    @property
+    def is_prompted(self) -> bool:
+        """Whether its answers come from prompts to a language model."""
+        return self.protocol in ("two_step", "direct")

@@ -11,7 +11,7 @@ from plurule_spark.build.clustering import grid, names
 from plurule_spark.build.clustering.validity import Validity
 from plurule_spark.build.stages.clusters import cluster_items, search_grid
 from plurule_spark.errors import UserError
-from plurule_spark.evaluate.results import Run
+from plurule_spark.evaluate.results import read_runs
 from plurule_spark.models.request import Request
 from plurule_spark.schema.build import Membership
 from plurule_spark.schema.instance import Instance
@@ -97,7 +97,7 @@ def test_clustering_a_build_anew_leaves_it_and_its_runs_current(finished_demo, d
     project.build()
     assert project.workspace.manifest.stages == after
     assert instances_in(demo_copy) == instances_in(finished_demo.place)
-    assert all(run.is_current(project.workspace) for run in project.workspace.rows("runs", Run))
+    assert all(run.is_current for run in read_runs(project.workspace))
 
 
 def test_the_most_frequent_name_wins_and_is_not_given_twice():

@@ -65,7 +65,7 @@ def test_the_baseline_scores_a_release_without_text_and_a_model_is_refused(relea
         released.evaluate("openai/any", split="val", dry_run=True)
     picky = PluRule(released.place, settings={"eval.exclude": ["submission_in_train"]})
     run = picky.evaluate("baseline", split="val", dry_run=True)
-    assert (run.instances, run.caveats(picky.workspace)) == (1382 - 249, ["249 left out for submission_in_train"])
+    assert (run.instances, run.caveats) == (1382 - 249, ["249 left out for submission_in_train"])
 
 
 def test_our_prompts_equal_the_authors(tmp_path):

@@ -12,7 +12,7 @@ import pytest
 
 from plurule_spark.api import PluRule
 from plurule_spark.errors import UserError
-from plurule_spark.evaluate.results import Run
+from plurule_spark.evaluate.results import read_runs
 from plurule_spark.schema.instance import Instance
 from plurule_spark.sources.dumps import find
 from plurule_spark.storage.manifest import FORMAT
@@ -40,14 +40,14 @@ def instances(project):
 
 
 def test_it_opens_whole_and_no_paid_answer_is_asked_again(old, capsys, tmp_path):
-    runs = {run.model: run.run_id for run in old.workspace.rows("runs", Run)}
+    runs = {run.model: run.run_id for run in read_runs(old.workspace)}
     assert runs.keys() == {"baseline", "openai/scripted"} and all(name in str(old.status()) for name in runs.values())
     old.export(tmp_path / "export", "hydrated")
     again = PluRule(old.place, "demo", {"seed": 3}, old.spark)
     again.evaluate("openai/scripted", dry_run=True)
     assert " 0 uncached requests\n" in capsys.readouterr().out
     run = again.evaluate("openai/scripted")
-    assert (run.run_id, run.is_complete, run.caveats(old.workspace)) == (runs["openai/scripted"], True, [])
+    assert (run.run_id, run.is_complete, run.caveats) == (runs["openai/scripted"], True, [])
     assert json.loads((old.place / "_plurule/manifest.json").read_text())["format"] == FORMAT
 
 
@@ -59,7 +59,7 @@ def test_a_bare_build_keeps_the_benchmark_and_reads_again_only_files_with_newer_
     assert (stages["mod_replies"].notes["files_read"], stages["submissions"].notes["files_read"]) == (2, 0)
     assert instances(old) == before
     assert len(old.workspace.select("responses", ["key"])) == responses
-    assert all(run.is_current(old.workspace) for run in old.workspace.rows("runs", Run))
+    assert all(run.is_current for run in read_runs(old.workspace))
 
 
 def test_model_settings_that_cannot_be_recovered_are_asked_for(old):
