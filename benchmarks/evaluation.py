@@ -13,7 +13,7 @@ from plurule_spark.dataset.prompts import CONTEXTS
 from plurule_spark.demo.sample import load_sample
 from plurule_spark.evaluate.protocol import first_request
 from plurule_spark.evaluate.scoring import score
-from plurule_spark.models.backends.transformers import TransformersBackend
+from plurule_spark.models.backends.transformers.causal import CausalRunner
 from plurule_spark.models.catalog import resolve
 from plurule_spark.models.request import Request
 from plurule_spark.schema.instance import SIDES, Instance
@@ -39,7 +39,7 @@ def fixed_costs(bench: Bench, demo: Path) -> None:
 
 def five_levels(workspace: Workspace) -> None:
     settings = config.load("demo", {"eval.max_tokens": FREE_TOKENS})
-    backend = TransformersBackend(model := resolve("smolvlm", settings), workspace.media)
+    backend = CausalRunner(model := resolve("smolvlm", settings), workspace.media)
     instances = [instance for instance in workspace.rows("instances", Instance) if instance.split]
     levels = [
         [first_request(own, side, level, settings.eval, model) for own in instances for side in SIDES]

@@ -10,7 +10,7 @@ import pytest
 from plurule_spark import config
 from plurule_spark.api import PluRule
 from plurule_spark.errors import UnansweredError, UserError
-from plurule_spark.models.backends.vllm import VllmBackend
+from plurule_spark.models.backends.vllm.runner import VllmRunner
 from plurule_spark.models.catalog import resolve
 from plurule_spark.models.request import Request
 from plurule_spark.schema.responses import Response
@@ -50,7 +50,7 @@ def test_a_long_prompt_fails_alone_and_the_direct_protocol_gives_probabilities(d
 
 def small_backend(*settings):
     settings = config.load(None, ["engine.dtype=float32", "engine.vllm.enforce_eager=true", *settings])
-    return VllmBackend(resolve("vllm/HuggingFaceTB/SmolLM2-135M-Instruct", settings), "")
+    return VllmRunner(resolve("vllm/HuggingFaceTB/SmolLM2-135M-Instruct", settings), "")
 
 
 def test_a_request_that_fails_or_outgrows_the_memory_is_left_unanswered(monkeypatch):

@@ -16,12 +16,9 @@ BYTES_PER_TOKEN = 4
 
 
 def text_tokens(model: Model, requests: Sequence[Request]) -> str:
-    if not model.runs_in_process or not requests:
-        return f"about {sum(map(text_bytes, requests)) // BYTES_PER_TOKEN:,}"
-    from plurule_spark.models.backends.chat import Chat
-
-    chat = Chat(model)
-    return f"{sum(len(chat.encode(chat.render(request))) for request in requests):,}"
+    if requests and (count := model.count_tokens(requests)) is not None:
+        return f"{count:,}"
+    return f"about {sum(map(text_bytes, requests)) // BYTES_PER_TOKEN:,}"
 
 
 def estimate(

@@ -12,8 +12,8 @@ from plurule_spark.dataset.display import Result, text_table
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.bootstrap import Estimate
 from plurule_spark.evaluate.metrics import METRICS
-from plurule_spark.models.catalog import origin, without_secrets
 from plurule_spark.models.labels import READER_VERSION
+from plurule_spark.models.secrets import origin, without_secrets
 from plurule_spark.schema.arrow import to_table
 from plurule_spark.schema.runs import FAILURES, Metric, Prediction, Run
 from plurule_spark.storage.workspace import Workspace

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from plurule_spark import config
 from plurule_spark.dataset.prompts import CONTEXTS
 from plurule_spark.evaluate.protocol import first_request, second_request
-from plurule_spark.models.backends.openai_api import messages
-from plurule_spark.models.catalog import Model
+from plurule_spark.models.backends.openai import OpenAIModel
+from plurule_spark.models.backends.openai.calls import messages
 from plurule_spark.schema.digest import digest
 from plurule_spark.schema.instance import SIDES, Instance, Picture
 from plurule_spark.schema.reddit import Comment, Rule, Submission
@@ -59,8 +59,8 @@ def renderings() -> Iterator[object]:
     direct = replace(two_step, protocol="direct")
     phrased = [replace(two_step, phrase="Think."), replace(direct, phrase="Think.", phrase_position="answer")]
     for can_continue in (False, True):
-        server = replace(settings.openai, can_continue=can_continue)
-        model = Model("probe", "openai", "probe", config.NamedModel("probe"), settings.engine, server, api="chat")
+        server = replace(settings, openai=replace(settings.openai, api="chat", can_continue=can_continue))
+        model = OpenAIModel("probe", config.NamedModel("openai/probe"), server, base_url="http://probe.invalid")
         for instance in instances:
             yield [
                 first_request(instance, side, level, two_step, model).key("") for side in SIDES for level in CONTEXTS

@@ -1,1 +1,1 @@
-"""The embedder, the language model back ends and their cache. No Spark in here."""
+"""Language models and the embedder. `asking.ask` is the way in, and `backends` has the ways to run a model."""

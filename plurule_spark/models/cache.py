@@ -28,19 +28,22 @@ def read_file(uri: str) -> tuple[list[Response], list[bytes]]:
 
 
 def journalled(folder: str) -> list[Response]:
+    """The responses in all files of a journal."""
     return [response for name in files.names_in(folder) for response in read_file(f"{folder}/{name}")[0]]
 
 
 def by_key(responses: Iterable[Response]) -> dict[str, Response]:
-    """Where a request failed once and was answered later, the answer wins."""
+    """One response for each key. Where a request failed once and was answered later, it is the answer."""
     ranked = sorted(responses, key=lambda response: response.finish_reason not in NOT_ASKED)
     return {response.key: response for response in ranked}
 
 
 def known_responses(workspace: Workspace, model_key: str) -> dict[str, Response]:
+    """All of one model's responses, by key."""
     fresh = [entry for entry in journalled(journal_folder(workspace)) if entry.model_key == model_key]
     return by_key(fresh + workspace.rows("responses", Response, model_key=model_key))
 
 
 def is_settled(response: Response | None) -> bool:
+    """Whether the response is final, so that its request is not asked again."""
     return response is not None and response.finish_reason not in NOT_ASKED

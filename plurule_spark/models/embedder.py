@@ -1,4 +1,4 @@
-"""Texts to unit vectors with sentence-transformers, in batches of like length."""
+"""Texts to unit vectors with sentence-transformers, in batches of similar length."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from plurule_spark.models.weights import hub_revision, loading, prepare_torch, refuse_unloaded
+from plurule_spark.models.weights import hub_revision, loading, prepare_torch, refuse_unloaded, require
 
 PAPER_PROMPT = "Instruct: Which rule is this moderator's comment referring to?\nQuery: "
 MAX_TOKENS = 8192  # Reddit's longest comments have 10,000 characters
@@ -21,13 +21,14 @@ class EmbeddingModel(Struct, frozen=True):
 
 
 def query_prompt(model: EmbeddingModel) -> str | None:
+    """The text that goes before a query: the user's, or the paper's for the paper's family of models."""
     if model.query_prompt is None and "qwen3-embedding" in model.name.lower():
         return PAPER_PROMPT
     return model.query_prompt
 
 
 def batches_by_length(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
-    """Positions, longest first, as many at a time as fit the budget once padded."""
+    """Yield batches of positions, longest text first. Each batch has at most `budget` tokens once it is padded."""
     order = sorted(range(len(lengths)), key=lambda position: -lengths[position])
     start = 0
     while start < len(order):
@@ -54,6 +55,7 @@ class Embedder:
     def __init__(
         self, settings: EmbeddingModel, revision: str | None, gpus: Sequence[str] = (), threads: int | None = None
     ):
+        require(["sentence_transformers"], "models")
         device, dtype = prepare_torch(gpus, threads)
         from sentence_transformers import SentenceTransformer
 
@@ -72,7 +74,7 @@ class Embedder:
     def embed(
         self, texts: Sequence[str], are_queries: bool, on_done: Callable[[int], object] = lambda _: None
     ) -> tuple[NDArray[np.float32], list[int]]:
-        """The vectors, and the number of tokens in each text."""
+        """Embed the texts, and return their unit vectors and the number of tokens in each."""
         encode = self.model.encode_query if are_queries else self.model.encode_document
         prompt = self.prompt if are_queries else None
         prompted = [(prompt or "") + text for text in texts]

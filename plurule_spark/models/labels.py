@@ -23,12 +23,13 @@ REFUSAL = re.compile(
 
 
 def after_reasoning(text: str) -> str:
+    """The text after a <think> block. It is empty if the block was never closed."""
     answer = text.rpartition("</think>")[2]
     return "" if "<think>" in answer else answer.strip()
 
 
-def plain(line: str) -> str:
-    """In lower case, without emphasis or a final full stop."""
+def normalized(line: str) -> str:
+    """The line in lower case, without emphasis or a final full stop."""
     return " ".join(EMPHASIS.sub("", line.strip()).lower().split()).rstrip(".")
 
 
@@ -38,18 +39,18 @@ def read_label(text: str, options: Collection[str]) -> str | None:
     Where `options` maps each label to its name, that name may follow the label.
     """
     *_, above, last = ["", "", *after_reasoning(text).splitlines()]
-    found = ANSWER.fullmatch(plain(last))
+    found = ANSWER.fullmatch(normalized(last))
     if not found or found["label"] not in options:
         return None
-    if not found["announcement"] and re.match(r"\([a-z]+\)", plain(above)):
+    if not found["announcement"] and re.match(r"\([a-z]+\)", normalized(above)):
         return None  # the end of a list of options
     name = options[found["label"]] if isinstance(options, Mapping) else ""
-    return found["label"] if found["name"] in ("", plain(name)) else None
+    return found["label"] if found["name"] in ("", normalized(name)) else None
 
 
 def is_refusal(text: str) -> bool:
     """Whether the whole reply is one stock sentence that declines."""
-    return bool(REFUSAL.fullmatch(plain(after_reasoning(text))))
+    return bool(REFUSAL.fullmatch(normalized(after_reasoning(text))))
 
 
 def chosen_label(response: Response, options: Collection[str]) -> str | None:
@@ -59,5 +60,5 @@ def chosen_label(response: Response, options: Collection[str]) -> str | None:
     reply = after_reasoning(response.text)
     with suppress(ValueError, KeyError, TypeError):
         reply = str(json.loads(reply)["choice"])
-    label = f"({plain(reply).removesuffix(')')})"  # the whole reply may be the label's letter
+    label = f"({normalized(reply).removesuffix(')')})"  # the whole reply may be the label's letter
     return label if label in options else read_label(reply, options)

@@ -15,29 +15,29 @@ MAX_ASPECT = 199  # Qwen-VL refuses a ratio above 200
 
 
 class BadImageError(Exception):
-    pass
+    """An image that is missing, or that cannot be decoded or shown to the model."""
 
 
 def open_picture(media: str, picture: Picture, side: int = MAX_SIDE) -> Image.Image:
-    """`media` is the workspace's folder of images, which are named by their hash."""
+    """Open a picture from the folder `media`: upright, on white, and at most `side` pixels long."""
     try:
         image = ImageOps.exif_transpose(Image.open(io.BytesIO(files.read_bytes(f"{media}/{picture.sha256}"))))
-        clear = image.convert("RGBA")
+        rgba = image.convert("RGBA")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise BadImageError(picture.name) from error
-    clear.thumbnail((side, side))
-    least = max(clear.size) // MAX_ASPECT + 1
-    sheet = Image.new("RGB", (max(clear.width, least), max(clear.height, least)), "white")
-    sheet.paste(clear, mask=clear)
-    return sheet
+    rgba.thumbnail((side, side))
+    shortest_side = max(rgba.size) // MAX_ASPECT + 1
+    canvas = Image.new("RGB", (max(rgba.width, shortest_side), max(rgba.height, shortest_side)), "white")
+    canvas.paste(rgba, mask=rgba)
+    return canvas
 
 
 def fit_pictures(
     media: str, pictures: Sequence[Picture], encode: Callable[[list[Image.Image]], tuple[list[int], Any]], limit: int
 ) -> tuple[list[int], Any]:
-    """What `encode` makes of the pictures at the largest size whose prompt has at most `limit` tokens.
+    """Encode the pictures at the largest size whose prompt has at most `limit` tokens, or else at the shortest.
 
-    It returns the prompt's tokens first. Where no size fits, the result is the shortest.
+    `encode` returns the prompt's tokens, and whatever else its caller needs.
     """
     images = [open_picture(media, picture) for picture in pictures]
     largest, best = max((max(image.size) for image in images), default=0), encode(images)

@@ -1,4 +1,4 @@
-"""Servers differ in what they put in a reply's fields. Whatever they put there, the response must fit its table."""
+"""From the fields of a server's reply to a `Response` that fits its table, whatever the server put in them."""
 
 from typing import Any
 
@@ -20,12 +20,12 @@ def text_of(content: object) -> str:
 
 
 def token_count(value: object) -> int:
-    """Zero where the server gave no usable count."""
+    """The server's count, or zero if it gave no usable one."""
     return int(value) if isinstance(value, int | float) and 0 <= value < 2**31 else 0
 
 
 def response_from(**fields: Any) -> Response:
-    """Raises msgspec.ValidationError only for a field that no server fills in."""
+    """Make a response. Only a bad value in a field that no server fills in raises msgspec.ValidationError."""
     fields["text"] = text_of(fields.get("text"))
     for name in ("reasoning", "revision"):
         fields[name] = text_of(fields.get(name)) or None

@@ -5,16 +5,26 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from plurule_spark import files
-from plurule_spark.errors import UserError
+from plurule_spark.errors import UserError, missing_extra
 from plurule_spark.spark.tasks import visible_gpus
+
+TORCH_LIBRARIES = ("torch", "transformers")
+
+
+def require(libraries: Iterable[str], extra: str) -> None:
+    """Raise a UserError that names the extra if one of the libraries is not installed. It imports none of them."""
+    for library in libraries:
+        if not find_spec(library):
+            raise missing_extra(library, extra)
 
 
 def folder_revision(name: str) -> str | None:
-    """Stands for the content of a model kept in a folder, which can be trained on under one name."""
+    """A digest of a model's folder, which changes when it is trained further. None for a model on the hub."""
     if not os.path.isdir(name):
         return None
     listing = [(file.name, file.size, file.stamp) for file in files.list_files([name])]
@@ -23,6 +33,7 @@ def folder_revision(name: str) -> str | None:
 
 @cache
 def config_file(name: str) -> Path:
+    """The model's config.json, downloaded if need be."""
     if os.path.isfile(f"{name}/config.json"):
         return Path(name, "config.json")
     from huggingface_hub import hf_hub_download
@@ -34,11 +45,14 @@ def config_file(name: str) -> Path:
 
 
 def revision_of(name: str) -> str:
-    """The hub's cache keeps each file in a folder named after its commit."""
+    """The commit of a model on the hub, or the digest of a folder."""
+    require(TORCH_LIBRARIES, "models")
+    # The hub's cache keeps each file in a folder named after its commit.
     return folder_revision(name) or config_file(name).parent.name
 
 
 def hub_revision(revision: str | None) -> str | None:
+    """The revision as `from_pretrained` takes it: None for a folder."""
     return None if revision is None or revision.startswith("folder-") else revision
 
 
@@ -48,6 +62,7 @@ def first_line(error: BaseException) -> str:
 
 @contextmanager
 def loading(name: str) -> Iterator[None]:
+    """Turn any failure to load the model into a UserError with a cure."""
     try:
         yield
     except UserError:
@@ -64,7 +79,7 @@ def loading(name: str) -> Iterator[None]:
 
 
 def refuse_unloaded(name: str, weights: Iterable[str]) -> None:
-    """transformers fills a weight that it does not find with random numbers, and skips one that it has no place for."""
+    """Raise a UserError if there are any such weights. transformers would fill them at random, or skip them."""
     if weights := sorted(weights):
         raise UserError(
             f"Cannot use the model {name}: {len(weights):,} weight(s) were not loaded, such as {weights[0]}. "
@@ -73,7 +88,7 @@ def refuse_unloaded(name: str, weights: Iterable[str]) -> None:
 
 
 def load_network(loader: Any, name: str, revision: str | None, device: str, dtype: Any) -> Any:
-    """`loader` is one of transformers' Auto classes."""
+    """Load all of a model's weights onto the device. `loader` is one of transformers' Auto classes."""
     with loading(name):
         network, report = loader.from_pretrained(
             name, revision=hub_revision(revision), dtype=dtype, output_loading_info=True
@@ -98,7 +113,8 @@ def gpu_index(address: str) -> int:
 
 
 def prepare_torch(gpus: Sequence[str], threads: int | None = None, dtype: str = "auto") -> tuple[str, Any]:
-    """The device and the number type, which is bfloat16 on a GPU and float32 on a CPU unless it is named."""
+    """Set up torch, and return the device and the dtype. "auto" is bfloat16 on a GPU and float32 on a CPU."""
+    require(TORCH_LIBRARIES, "models")
     import torch
     from transformers.utils import logging
 
@@ -112,7 +128,7 @@ def prepare_torch(gpus: Sequence[str], threads: int | None = None, dtype: str = 
 
 
 def release_gpu() -> None:
-    """Spark may give this GPU to another Python worker next."""
+    """Free torch's GPU memory, as Spark may give this GPU to another Python worker next."""
     import gc
 
     import torch

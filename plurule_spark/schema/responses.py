@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from plurule_spark.errors import UserError
 
-# The request never reached the model. These are kept, but tried again, as a setting may mend them.
+# The request never reached the model. These are kept, but tried again, as a changed setting may fix them.
 NOT_ASKED = ("too_long", "bad_image")
 
 
@@ -26,6 +26,7 @@ class Response(Struct):
     model_key: str = ""
 
     def choose(self, labels: Sequence[str], logits: Sequence[float]) -> None:
+        """Set `label` to the one with the highest logit, and `probabilities` to the softmax of the logits."""
         if not math.isfinite(top := max(logits)) or any(map(math.isnan, logits)):
             raise UserError("The model gave scores that are not numbers. Try engine.dtype=float32.")
         weights = [math.exp(logit - top) for logit in logits]

@@ -12,8 +12,8 @@ import pytest
 from plurule_spark import config
 from plurule_spark.demo.sample import draw
 from plurule_spark.errors import UnansweredError, UserError
-from plurule_spark.models.backends.openai import OpenAIBackend
-from plurule_spark.models.backends.openai_api import field
+from plurule_spark.models.backends.openai.calls import field
+from plurule_spark.models.backends.openai.runner import OpenAIRunner
 from plurule_spark.models.catalog import answer_arguments, look_up, resolve
 from plurule_spark.models.cost import Budget
 from plurule_spark.models.labels import chosen_label
@@ -34,7 +34,7 @@ def respond(monkeypatch, tmp_path):
         with serving(script) as server:
             monkeypatch.setenv("OPENAI_BASE_URL", server.url + path)
             monkeypatch.setenv("OPENAI_API_KEY", KEY)
-            backend = OpenAIBackend(resolve(model, config.load(None, settings)), str(tmp_path), budget or Budget())
+            backend = OpenAIRunner(resolve(model, config.load(None, settings)), str(tmp_path), budget or Budget())
             respond.seen, respond.kept, respond.backend = server.seen, responses, backend
             with closing(backend):
                 backend.respond(requests, lambda response: responses.update({response.key: response}))

@@ -11,7 +11,7 @@ from transformers import Qwen2VLImageProcessor
 
 from plurule_spark import config
 from plurule_spark.demo.sample import draw
-from plurule_spark.models.backends.transformers import TransformersBackend
+from plurule_spark.models.backends.transformers.causal import CausalRunner
 from plurule_spark.models.catalog import resolve
 from plurule_spark.models.pictures import fit_pictures, open_picture
 from plurule_spark.models.request import Request
@@ -56,7 +56,7 @@ def plainly(backend, request):
 @pytest.fixture(scope="module")
 def smolvlm(tmp_path_factory):
     settings = config.load(None, ["engine.split_images=false", "engine.max_context=400"])
-    return TransformersBackend(resolve("smolvlm", settings), tmp_path_factory.mktemp("media"))
+    return CausalRunner(resolve("smolvlm", settings), tmp_path_factory.mktemp("media"))
 
 
 def test_batches_on_a_shared_cache_answer_as_single_requests_do(smolvlm):

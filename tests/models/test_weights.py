@@ -11,11 +11,10 @@ from tokenizers.models import WordLevel
 
 from plurule_spark import config
 from plurule_spark.errors import UserError
-from plurule_spark.models.backends.seq2seq import Seq2SeqBackend
-from plurule_spark.models.backends.transformers import TransformersBackend
-from plurule_spark.models.backends.vllm import only_gpus
+from plurule_spark.models.backends.vllm.runner import only_gpus
 from plurule_spark.models.catalog import resolve
-from plurule_spark.models.embedder import Embedder
+from plurule_spark.models.cost import Budget
+from plurule_spark.models.embedder import Embedder, EmbeddingModel
 from plurule_spark.models.weights import prepare_torch
 
 TINY = {"vocab_size": 8, "hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
@@ -38,12 +37,11 @@ def checkpoint(folder, architecture, without=None, **options):
 
 
 def backend(folder):
-    model = resolve(f"transformers/{folder}", config.load())
-    return (Seq2SeqBackend if model.is_seq2seq else TransformersBackend)(model, "")
+    return resolve(f"transformers/{folder}", config.load()).load("", [], Budget())
 
 
 def embedder(folder):
-    return Embedder(config.load(None, [f"match.model={folder}"]).match, None)
+    return Embedder(EmbeddingModel(str(folder)), None)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
-"""A model run by vLLM in this process, over one node's GPUs and without Ray.
+"""Driving vLLM's engine.
 
-The engine is stepped by hand. Each response is then saved when it ends, one bad prompt fails
-alone, and a label is asked for while its free text is still in the prefix cache.
+It is stepped by hand, through parts that vLLM does not promise to keep, so pyproject.toml pins its version.
+`LLM.generate` would return nothing until a whole batch has ended. Stepping saves each response when it ends,
+lets one bad prompt fail alone, and asks for a label while its free text is still in the prefix cache.
 """
 
 import os
@@ -12,9 +13,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from plurule_spark.errors import UnansweredError, UserError
-from plurule_spark.models.backends.base import Keep
+from plurule_spark.models.backends.base import OnResponse
 from plurule_spark.models.backends.chat import Chat
-from plurule_spark.models.catalog import Model
+from plurule_spark.models.backends.pretrained import PretrainedModel
 from plurule_spark.models.pictures import BadImageError, fit_pictures
 from plurule_spark.models.request import Request
 from plurule_spark.models.weights import gpu_index, hub_revision
@@ -28,7 +29,9 @@ FIT_TO_MEMORY = -1  # as max_model_len: the model's own limit, or as much of it 
 
 
 @dataclass
-class Flight:
+class ActiveRequest:
+    """A request that the engine is working on."""
+
     request: Request
     prompt: dict[str, Any]
     response: Response
@@ -37,7 +40,7 @@ class Flight:
 
 @contextmanager
 def only_gpus(gpus: Sequence[str]) -> Iterator[None]:
-    """Hides the others from processes that start in the block. Spark may reuse this process with another GPU."""
+    """Show only these GPUs to processes that start in the block. Spark may reuse this process with another GPU."""
     before, visible = os.environ.get("CUDA_VISIBLE_DEVICES"), visible_gpus()
     if indices := [gpu_index(address) for address in gpus]:
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(visible[index] if visible else str(index) for index in indices)
@@ -50,7 +53,7 @@ def only_gpus(gpus: Sequence[str]) -> Iterator[None]:
             os.environ["CUDA_VISIBLE_DEVICES"] = before
 
 
-def start_failure(model: Model, error: Exception) -> UserError:
+def start_failure(model: PretrainedModel, error: Exception) -> UserError:
     if "Engine core initialization failed" in str(error):  # in a process of its own, which passes no cause back
         return UserError(
             f"vLLM's engine could not start {model.id}. It printed the cause above, or in the executor's log. "
@@ -60,20 +63,16 @@ def start_failure(model: Model, error: Exception) -> UserError:
     return UserError(f"vLLM refused to start {model.id}: {cause} Check the model, and the settings under `engine`.")
 
 
-class VllmBackend:
-    def __init__(self, model: Model, media: str, gpus: Sequence[str] = ()) -> None:
+class VllmRunner:
+    def __init__(self, model: PretrainedModel, media: str, gpus: Sequence[str] = ()) -> None:
         os.environ["PLURULE_OWNER_PID"] = str(os.getpid())
         os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
         os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
         os.environ.setdefault("VLLM_HOST_IP", "127.0.0.1")
         # A fork would copy the threads that talk to the JVM and write the journal.
         os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
-        try:
-            import vllm
-        except ModuleNotFoundError:
-            raise UserError(
-                f"{model.name} needs vLLM. Install plurule-spark with its `vllm` extra, or use transformers/{model.id}."
-            ) from None
+        import vllm
+
         self.vllm, self.chat, self.media = vllm, Chat(model), media
         arguments: dict[str, Any] = {
             "revision": hub_revision(model.revision),
@@ -83,7 +82,7 @@ class VllmBackend:
             "dtype": model.engine.dtype,
             "seed": 0,
             "generation_config": "vllm",  # not the sampling defaults that a model's maker chose
-            "worker_extension_cls": "plurule_spark.models.backends.vllm_worker.Extension",
+            "worker_extension_cls": "plurule_spark.models.backends.vllm.worker.Extension",
         }
         if model.engine.tensor_parallel > 1:
             arguments["distributed_executor_backend"] = "mp"
@@ -105,38 +104,39 @@ class VllmBackend:
         self.window = self.engine.vllm_config.scheduler_config.max_num_seqs + SPARE_REQUESTS
 
     def close(self) -> None:
-        self.engine.engine_core.shutdown()
+        self.engine.engine_core.shutdown()  # frees the GPUs now, as Spark keeps this process
 
-    def respond(self, requests: dict[str, Request], keep: Keep) -> None:
+    def respond(self, requests: dict[str, Request], on_response: OnResponse) -> None:
         waiting = deque(sorted(requests.items(), key=lambda entry: repr(entry[1].parts)))
-        flights: dict[str, Flight] = {}
+        active: dict[str, ActiveRequest] = {}
         failures: list[str] = []
         unanswered = (UnansweredError, self.vllm.exceptions.VLLMClientError)
-        while waiting or flights:
-            while waiting and len(flights) < self.window:
+        while waiting or active:
+            while waiting and len(active) < self.window:
                 key, request = waiting.popleft()
                 try:
-                    flights[key] = self.start(key, request)
+                    active[key] = self.start(key, request)
                 except UnfitError as unfit:
-                    keep(Response(key, str(unfit)))
+                    on_response(Response(key, str(unfit)))
                 except unanswered as error:
                     failures.append(str(error))
-            for output in self.engine.step() if flights else []:
+            for output in self.engine.step() if active else []:
                 key = output.request_id.removesuffix("-label")
                 try:
-                    if output.finished and self.advance(flights[key], output.outputs[0]):
-                        keep(flights.pop(key).response)
+                    if output.finished and self.advance(active[key], output.outputs[0]):
+                        on_response(active.pop(key).response)
                 except unanswered as error:
                     failures.append(str(error))
-                    del flights[key]
+                    del active[key]
         if failures:
             raise UnansweredError(f"vLLM left {len(failures):,} request(s) unanswered. {failures[-1]}")
 
     def render(self, prompt: dict[str, Any]) -> Any:
+        """Expand a prompt's images into tokens, which tells its length before it is queued."""
         return self.engine.renderer.render_cmpl([prompt])[0]
 
     def check_fit(self, request: Request, length: int) -> int:
-        """How much free text can follow a prompt of this length."""
+        """Return how many tokens of free text can follow a prompt of this length. Raise if the prompt does not fit."""
         taken = length + self.chat.label_length(request)
         room = min(self.max_context - taken, request.max_tokens)
         if room < min(1, request.max_tokens):
@@ -148,7 +148,8 @@ class VllmBackend:
             )
         return room
 
-    def start(self, key: str, request: Request) -> Flight:
+    def start(self, key: str, request: Request) -> ActiveRequest:
+        """Add the request's first step to the engine."""
         text = self.chat.encode(self.chat.render(request))
         self.check_fit(request, len(text))
 
@@ -168,12 +169,12 @@ class VllmBackend:
             raise UnfitError("bad_image") from error
         length = len(tokens)
         room = self.check_fit(request, length)
-        flight = Flight(
+        current = ActiveRequest(
             request, prompt, Response(key, "stop", prompt_tokens=length, images_shown=len(request.pictures))
         )
         if not request.max_tokens:
-            self.choose(flight, [])
-            return flight
+            self.choose(current, [])
+            return current
         sampling = self.vllm.SamplingParams(
             temperature=request.temperature,
             seed=request.sample,
@@ -181,29 +182,30 @@ class VllmBackend:
             output_kind=self.vllm.sampling_params.RequestOutputKind.FINAL_ONLY,
         )
         self.engine.add_request(key, rendered, sampling)
-        return flight
+        return current
 
-    def choose(self, flight: Flight, written: list[int]) -> None:
-        cue, telling = self.chat.label_tokens(flight.request)
-        prompt = flight.prompt | {"prompt_token_ids": flight.prompt["prompt_token_ids"] + written + cue}
-        sampling = self.vllm.SamplingParams(temperature=0, max_tokens=1, logprob_token_ids=telling)
-        flight.is_choosing = True
-        self.engine.add_request(f"{flight.response.key}-label", self.render(prompt), sampling)
+    def choose(self, current: ActiveRequest, written: list[int]) -> None:
+        """Add the step that chooses a label, after the `written` tokens of free text."""
+        cue, distinguishing = self.chat.label_tokens(current.request)
+        prompt = current.prompt | {"prompt_token_ids": current.prompt["prompt_token_ids"] + written + cue}
+        sampling = self.vllm.SamplingParams(temperature=0, max_tokens=1, logprob_token_ids=distinguishing)
+        current.is_choosing = True
+        self.engine.add_request(f"{current.response.key}-label", self.render(prompt), sampling)
 
-    def advance(self, flight: Flight, completion: Any) -> bool:
-        """Whether the request is finished."""
-        response, request = flight.response, flight.request
+    def advance(self, current: ActiveRequest, completion: Any) -> bool:
+        """Take in a finished step, ask for the label if that comes next, and return whether the request is done."""
+        response, request = current.response, current.request
         if completion.finish_reason not in ("stop", "length"):
             raise UnansweredError(f"One ended with `{completion.finish_reason}`. Repeat the command to ask again.")
-        if flight.is_choosing:
-            telling = self.chat.label_tokens(request)[1]
-            response.choose(request.labels, [completion.logprobs[0][token].logprob for token in telling])
+        if current.is_choosing:
+            distinguishing = self.chat.label_tokens(request)[1]
+            response.choose(request.labels, [completion.logprobs[0][token].logprob for token in distinguishing])
             return True
         written = list(completion.token_ids[:-1] if completion.finish_reason == "stop" else completion.token_ids)
         response.text, response.finish_reason = completion.text, completion.finish_reason
         response.completion_tokens = len(written)
         if request.labels:
-            self.choose(flight, written)
+            self.choose(current, written)
         return not request.labels
 
 

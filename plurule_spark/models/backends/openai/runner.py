@@ -1,23 +1,22 @@
-"""A model behind OpenAI's API or a compatible server: many requests at once, fewer when told to."""
+"""Sending many requests at once to OpenAI's API or a compatible server, and retrying those that fail."""
 
 import logging
 import os
 import random
 import re
 import threading
-import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from urllib.parse import parse_qsl, unquote, urlsplit
+from contextlib import suppress
+from urllib.parse import parse_qsl, unquote
 
 import openai
 
 from plurule_spark.errors import UnansweredError, UserError
-from plurule_spark.models.backends.base import Keep
-from plurule_spark.models.backends.openai_api import FailedError, Reply, call_chat, call_responses
-from plurule_spark.models.backends.truncation import lengthened, may_be_cut
-from plurule_spark.models.catalog import Model
+from plurule_spark.models.backends.base import OnResponse
+from plurule_spark.models.backends.openai import OpenAIModel
+from plurule_spark.models.backends.openai.calls import FailedError, Reply, call_chat, call_responses
+from plurule_spark.models.backends.openai.throttle import Throttle
+from plurule_spark.models.backends.openai.truncation import lengthened, may_be_cut
 from plurule_spark.models.cost import Budget, cost_bound, dollars, output_limit
 from plurule_spark.models.pictures import BadImageError
 from plurule_spark.models.request import Request
@@ -30,6 +29,7 @@ REJECTIONS = {
     "too_long": r"context[_ ](?:length|window|size)|too long|maximum (?:model|context) length|too many tokens",
     "bad_image": r"image",
 }
+FIRST_PAUSE = 0.5  # seconds before the first retry, doubled for each one after it
 FAILURES_BEFORE_STOP = 20  # in a row; after so many the fault is the server's or the settings'
 # A request means the same without these. Azure's reasoning models refuse the first, and Gemini the others.
 OPTIONAL_PARAMETERS = ("max_tokens", "seed", "logprobs")
@@ -39,45 +39,15 @@ NO_CAPACITY = r"resource[_ ]unavailable|(?:sufficient|enough) resources|flex.*(?
 HTTP_LOGGERS = ("httpx", "httpx2")  # they log each request's address
 
 
-class Throttle:
-    """Halves the requests in flight on a 429, and wins them back one success at a time."""
-
-    def __init__(self, most: int, stopped: threading.Event) -> None:
-        self.most, self.allowed, self.active, self.resume = most, float(most), 0, 0.0
-        self.changed, self.stopped = threading.Condition(), stopped
-
-    @contextmanager
-    def turn(self) -> Iterator[None]:
-        with self.changed:
-            while not self.stopped.is_set() and (time.monotonic() < self.resume or self.active >= int(self.allowed)):
-                self.changed.wait(0.2)
-            self.active += 1
-        try:
-            yield
-        finally:
-            with self.changed:
-                self.active -= 1
-                self.changed.notify_all()
-
-    def slow_down(self, seconds: float) -> None:
-        with self.changed:
-            if time.monotonic() >= self.resume:  # one burst of refusals counts once
-                self.allowed = max(1.0, self.allowed / 2)
-            self.resume = max(self.resume, time.monotonic() + seconds)
-
-    def speed_up(self) -> None:
-        self.allowed = min(self.most, self.allowed + 1 / self.allowed)
-
-
-class OpenAIBackend:
-    def __init__(self, model: Model, media: str, budget: Budget) -> None:
+class OpenAIRunner:
+    def __init__(self, model: OpenAIModel, media: str, budget: Budget) -> None:
         self.model, self.media, self.budget = model, media, budget
         key = os.environ.get("OPENAI_API_KEY", "").strip()
         if not key and model.is_at_openai:
             raise UserError("Set OPENAI_API_KEY, or point OPENAI_BASE_URL at a server of your own.")
         if not (key.isascii() and key.isprintable()):
             raise UserError("OPENAI_API_KEY holds a character that no key has. Copy it again.")
-        url = urlsplit(os.environ.get("OPENAI_BASE_URL") or f"{model.endpoint}{model.secret_path}")
+        url = model.url
         query = dict(parse_qsl(url.query))
         segments = [part for part in (url.path, *url.path.split("/")) if len(part) > len("openai")]
         secrets = filter(None, [key, url.username, url.password, *segments, url.query, *query.values()])
@@ -103,10 +73,10 @@ class OpenAIBackend:
         for name in HTTP_LOGGERS:
             logging.getLogger(name).removeFilter(self.hide_in_log)
 
-    def respond(self, requests: dict[str, Request], keep: Keep) -> None:
+    def respond(self, requests: dict[str, Request], on_response: OnResponse) -> None:
         # In order, so that a server's prefix cache sees neighbours together.
         queue = deque(sorted(requests.items(), key=lambda entry: repr(entry[1].parts)))
-        kept = []
+        answered = []
 
         def work() -> None:
             try:
@@ -116,14 +86,14 @@ class OpenAIBackend:
                     except IndexError:
                         return
                     if response := self.answer(key, request):
-                        keep(response)
-                        kept.append(key)
+                        on_response(response)
+                        answered.append(key)
             except Exception as error:
                 self.stop = self.stop or error
                 self.stopped.set()
 
         # Daemons, so that Ctrl-C does not wait for a reply that may take minutes.
-        workers = [threading.Thread(target=work, daemon=True) for _ in range(min(len(queue), self.throttle.most))]
+        workers = [threading.Thread(target=work, daemon=True) for _ in range(min(len(queue), self.throttle.limit))]
         try:
             for worker in workers:
                 worker.start()
@@ -134,13 +104,13 @@ class OpenAIBackend:
             raise
         if self.stop:
             raise self.stop
-        if len(kept) < len(requests):
+        if len(answered) < len(requests):
             raise UnansweredError(
                 f"{self.model.endpoint} failed on some requests: {self.problem} Repeat the command to resume."
             )
 
     def answer(self, key: str, request: Request) -> Response | None:
-        """None where the server kept failing. An answer to part of the prompt is never returned."""
+        """Get the response, or None if the server kept failing. A prompt that the server cut counts as too long."""
         if not (reply := self.call_with_retries(key, request)):
             return None
         counted = reply.response.prompt_tokens
@@ -152,7 +122,8 @@ class OpenAIBackend:
         return reply.response
 
     def call(self, key: str, request: Request, refused: frozenset[str]) -> Reply | None:
-        with self.throttle.turn():
+        """Make one call within the rate limit and the budget. Return None if the run has been stopped."""
+        with self.throttle.slot():
             if self.stopped.is_set():
                 return None
             spent = bound = cost_bound(self.model, request)  # a call that times out may be billed in full
@@ -176,7 +147,7 @@ class OpenAIBackend:
         return reply
 
     def call_as_accepted(self, key: str, request: Request) -> Reply | None:
-        """Calls again without any optional parameter that the server says it does not take."""
+        """Call, and call again without any optional parameter that the server says it does not take."""
         while True:
             refused = self.refused_parameters
             try:
@@ -189,21 +160,22 @@ class OpenAIBackend:
                 self.refused_parameters |= named
 
     def call_with_retries(self, key: str, request: Request) -> Reply | None:
+        """Call until there is a reply, with growing pauses. Return None after `openai.retries` further failures."""
         successes = self.successes
         for attempt in range(self.model.openai.retries + 1):
-            pause = min(30, 0.5 * 2**attempt) * random.uniform(0.5, 1)
+            pause = min(30, FIRST_PAUSE * 2**attempt) * random.uniform(0.5, 1)
             try:
                 return self.call_as_accepted(key, request)
             except BadImageError:
                 return Reply(Response(key, "bad_image"))
             except FailedError as error:
-                self.note(error)
+                self.remember_problem(error)
                 if reason := named_rejection(str(error).lower(), request):
                     return Reply(Response(key, reason))
                 if "rate_limit_exceeded" in str(error):
                     self.throttle.slow_down(pause)
             except openai.APIStatusError as error:
-                self.note(error)
+                self.remember_problem(error)
                 if reason := self.rejection(error, request):
                     return Reply(Response(key, reason))
                 if error.status_code == 429:
@@ -214,7 +186,7 @@ class OpenAIBackend:
                 elif error.status_code < 500 and error.status_code not in (408, 409):
                     break
             except (openai.APIError, ValueError, TypeError, AttributeError) as error:
-                self.note(error)  # no connection, or a reply that is not the API's
+                self.remember_problem(error)  # no connection, or a reply that is not the API's
                 if not self.successes and attempt >= 2 and not isinstance(error, openai.APITimeoutError):
                     raise UserError(
                         f"No answer from {self.model.endpoint}: {self.problem} Check OPENAI_BASE_URL."
@@ -223,10 +195,11 @@ class OpenAIBackend:
                 self.stopped.wait(pause)
         self.failures_in_a_row += 1
         if self.failures_in_a_row >= FAILURES_BEFORE_STOP and self.successes == successes:
-            raise UserError(f"{self.model.endpoint} keeps failing: {self.problem} Mend that, and repeat the command.")
+            raise UserError(f"{self.model.endpoint} keeps failing: {self.problem} Fix that, and repeat the command.")
         return None
 
     def hide(self, text: str) -> str:
+        """Replace keys and passwords in a text."""
         for secret in self.secrets:
             text = text.replace(secret, "[hidden]")
         return re.sub(r"\bsk-[\w*-]+", "[hidden]", text)
@@ -235,32 +208,33 @@ class OpenAIBackend:
         record.msg, record.args = self.hide(record.getMessage()), ()
         return True
 
-    def note(self, error: Exception) -> None:
+    def remember_problem(self, error: Exception) -> None:
         self.problem = self.hide(str(error))[:300].rstrip(".") + "."
 
     def rejection(self, error: openai.APIStatusError, request: Request) -> str | None:
-        """Why this request alone fails. Raises where every other request would fail too."""
-        status, said = error.status_code, f"{error.code} {error.message[:300]}".lower()
+        """Return the finish reason if this request alone fails for good. Raise if every request would fail."""
+        status, message = error.status_code, f"{error.code} {error.message[:300]}".lower()
         endpoint = self.model.endpoint
-        if status == 403 and re.search(REJECTIONS["refused"], said):
+        if status == 403 and re.search(REJECTIONS["refused"], message):
             return "refused"
         if status in (401, 403):
             cure = f"{endpoint} refused the key ({status}). Check OPENAI_API_KEY and its access."
-        elif status == 402 or "insufficient_quota" in said or "billing_hard_limit" in said:
+        elif status == 402 or "insufficient_quota" in message or "billing_hard_limit" in message:
             cure = f"The quota at {endpoint} is spent. Add credit, and repeat the command."
         elif status == 404:
             cure = f"{endpoint} does not serve {self.model.id}. Check the name, OPENAI_BASE_URL and openai.api."
-        elif status == 400 and "temperature" in said and re.search(UNSUPPORTED, said):
+        elif status == 400 and "temperature" in message and re.search(UNSUPPORTED, message):
             cure = (
                 f"{self.model.id} takes no temperature. Give it a reasoning_effort under `models` in a settings file."
             )
         elif status == 413:
-            return named_rejection(said, request) or "too_long"
+            return named_rejection(message, request) or "too_long"
         else:
-            return named_rejection(said, request) if status == 400 else None
+            return named_rejection(message, request) if status == 400 else None
         raise UserError(cure) from None  # the server's own words can quote a key
 
 
-def named_rejection(said: str, request: Request) -> str | None:
-    reason = next((kind for kind, pattern in REJECTIONS.items() if re.search(pattern, said)), None)
+def named_rejection(message: str, request: Request) -> str | None:
+    """The finish reason that the server's message stands for, if any."""
+    reason = next((kind for kind, pattern in REJECTIONS.items() if re.search(pattern, message)), None)
     return None if reason == "bad_image" and not request.pictures else reason

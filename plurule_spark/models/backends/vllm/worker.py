@@ -16,6 +16,7 @@ class Extension:
 
 
 def end_with(owner: int) -> None:
+    """Wait until the process `owner` has ended, then exit."""
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(owner)
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:

@@ -1,4 +1,4 @@
-"""A model run with transformers, for a machine without a GPU. It uses one where there is one.
+"""A decoder-only chat model, with or without vision, run with transformers.
 
 Prompts are sorted, so that those of one subreddit and one post fall in one batch. The tokens that a
 batch shares are read once, and the label is chosen on the cache that the free text leaves behind.
@@ -13,9 +13,9 @@ from typing import Any
 
 import torch
 
-from plurule_spark.models.backends.base import Keep
+from plurule_spark.models.backends.base import OnResponse
 from plurule_spark.models.backends.chat import Chat
-from plurule_spark.models.catalog import Model
+from plurule_spark.models.backends.pretrained import PretrainedModel
 from plurule_spark.models.pictures import BadImageError, fit_pictures
 from plurule_spark.models.request import Request
 from plurule_spark.models.weights import load_network, prepare_torch, release_gpu
@@ -27,10 +27,12 @@ MAX_ROWS = 32
 
 @dataclass
 class Row:
+    """One request in a batch."""
+
     key: str
     request: Request
     prompt: list[int]
-    room: int  # for free text
+    room: int  # the most tokens of free text
     written: list[int] = field(default_factory=list)
     finish_reason: str = "stop"
 
@@ -58,7 +60,7 @@ class Batch:
         return torch.tensor(rows, dtype=torch.long, device=self.network.device)
 
     def feed(self, rows: Sequence[list[int]]) -> torch.Tensor:
-        """Appends tokens to each row, and returns the logits that follow."""
+        """Append tokens to each row, and return the logits that follow."""
         width = max(map(len, rows))
         fresh = self.tensor([[0] * (width - len(row)) + [1] * len(row) for row in rows])
         self.mask = torch.cat([self.mask, fresh], dim=1)
@@ -75,7 +77,7 @@ class Batch:
 
 
 def same_pixels(first: dict[str, Any], second: dict[str, Any]) -> bool:
-    """Two requests may show the same pictures at different sizes, where one had to be made to fit."""
+    """Whether the image features agree. The same pictures differ where one request had to shrink them."""
     return all(torch.equal(first[name], second[name]) for name in first if "pixel_values" in name)
 
 
@@ -87,8 +89,8 @@ def up_to_last_picture(request: Request) -> tuple[object, ...]:
     return tuple(items)
 
 
-class TransformersBackend:
-    def __init__(self, model: Model, media: str, gpus: Sequence[str] = ()) -> None:
+class CausalRunner:
+    def __init__(self, model: PretrainedModel, media: str, gpus: Sequence[str] = ()) -> None:
         device, dtype = prepare_torch(gpus, dtype=model.engine.dtype)
         from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
@@ -108,7 +110,7 @@ class TransformersBackend:
         del self.network
         release_gpu()
 
-    def respond(self, requests: dict[str, Request], keep: Keep) -> None:
+    def respond(self, requests: dict[str, Request], on_response: OnResponse) -> None:
         texts = {key: self.chat.render(request) for key, request in requests.items()}
 
         def opening(key: str) -> tuple[object, ...]:
@@ -119,24 +121,25 @@ class TransformersBackend:
             vision: dict[str, Any] = {}
             for key in keys:
                 try:
-                    prompt, features = self.tokenise(requests[key], texts[key])
+                    prompt, features = self.tokenize(requests[key], texts[key])
                 except BadImageError:
-                    keep(Response(key, "bad_image"))
+                    on_response(Response(key, "bad_image"))
                     continue
                 room = self.chat.max_context - len(prompt) - self.chat.label_length(requests[key])
                 if room < min(1, requests[key].max_tokens):
-                    keep(Response(key, "too_long", prompt_tokens=len(prompt)))
+                    on_response(Response(key, "too_long", prompt_tokens=len(prompt)))
                     continue
                 row = Row(key, requests[key], prompt, min(room, requests[key].max_tokens))
                 if rows and not (self.fits(rows, row) and same_pixels(vision, features)):
-                    self.run(rows, vision, keep)
+                    self.run(rows, vision, on_response)
                     rows = []
                 rows.append(row)
                 vision = features
             if rows:
-                self.run(rows, vision, keep)
+                self.run(rows, vision, on_response)
 
-    def tokenise(self, request: Request, text: str) -> tuple[list[int], dict[str, Any]]:
+    def tokenize(self, request: Request, text: str) -> tuple[list[int], dict[str, Any]]:
+        """Return the prompt's tokens and its image features, with the pictures shrunk to fit the context."""
         if not request.pictures:
             return self.chat.encode(text), {}
 
@@ -166,7 +169,8 @@ class TransformersBackend:
 
         return cost(joined) <= cost(rows) + cost([new])
 
-    def run(self, rows: list[Row], vision: dict[str, Any], keep: Keep) -> None:
+    def run(self, rows: list[Row], vision: dict[str, Any], on_response: OnResponse) -> None:
+        """Answer one batch. `vision` holds the image features that its rows share."""
         cues = [self.chat.label_tokens(row.request)[0] for row in rows]
         shared = list(os.path.commonprefix([row.prompt[:-1] for row in rows]))
         writes = any(row.room for row in rows)
@@ -180,7 +184,7 @@ class TransformersBackend:
             batch = Batch(self.network, shared, len(rows), vision)
             unfed = [row.prompt[len(shared) :] for row in rows]
             if writes:
-                unfed = self.write(batch, rows, unfed)
+                unfed = self.generate(batch, rows, unfed)
             logits = batch.feed([rest + cue for rest, cue in zip(unfed, cues, strict=True)]) if any(cues) else None
         for number, row in enumerate(rows):
             text = self.chat.tokenizer.decode(row.written, skip_special_tokens=True)
@@ -189,20 +193,20 @@ class TransformersBackend:
             response.images_shown = len(row.request.pictures) if vision else 0
             if row.request.labels and logits is not None:
                 response.choose(row.request.labels, logits[number, self.chat.label_tokens(row.request)[1]].tolist())
-            keep(response)
+            on_response(response)
 
-    def write(self, batch: Batch, rows: list[Row], unfed: list[list[int]]) -> list[list[int]]:
-        """The free text. Returns the tokens of each row that the cache has not seen yet."""
+    def generate(self, batch: Batch, rows: list[Row], unfed: list[list[int]]) -> list[list[int]]:
+        """Generate the free text. Return the tokens of each row that the cache has not seen yet."""
         writing = [row.room > 0 for row in rows]
-        dice = [torch.Generator().manual_seed(row.request.sample) for row in rows]
+        generators = [torch.Generator().manual_seed(row.request.sample) for row in rows]
         while any(writing):
             logits = batch.feed([tokens if active else [] for tokens, active in zip(unfed, writing, strict=True)])
             for number, row in enumerate(rows):
                 if not writing[number]:
                     continue
                 token = int(logits[number].argmax())
-                if heat := row.request.temperature:
-                    token = int((logits[number] / heat).softmax(0).multinomial(1, generator=dice[number]))
+                if temperature := row.request.temperature:
+                    token = int((logits[number] / temperature).softmax(0).multinomial(1, generator=generators[number]))
                 unfed[number] = [] if token in self.ends else [token]
                 row.written += unfed[number]
                 if len(row.written) == row.room:

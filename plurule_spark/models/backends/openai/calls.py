@@ -7,7 +7,7 @@ import math
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from plurule_spark.models.catalog import Model
+from plurule_spark.models.backends.openai import OpenAIModel
 from plurule_spark.models.cost import output_limit
 from plurule_spark.models.pictures import open_picture
 from plurule_spark.models.replies import response_from
@@ -48,10 +48,12 @@ def data_url(media: str, picture: Picture) -> str:
 
 
 def wants_label(request: Request) -> bool:
+    """Whether the request asks for a label and no free text."""
     return bool(request.labels) and not request.max_tokens
 
 
-def messages(model: Model, request: Request, media: str) -> list[dict[str, Any]]:
+def messages(model: OpenAIModel, request: Request, media: str) -> list[dict[str, Any]]:
+    """The request's messages in the API's form, with the turns that start its answer or ask for its label."""
     detail = model.openai.image_detail
 
     def part(value: str | Picture) -> dict[str, Any]:
@@ -66,11 +68,11 @@ def messages(model: Model, request: Request, media: str) -> list[dict[str, Any]]
         start = request.prefill + (request.cue if wants_label(request) else "")
         later = [{"role": "assistant", "content": start}] if start else []
     elif wants_label(request):
-        order = f"Reply with only one of {', '.join(request.labels)}.\n{request.cue.strip()}"
+        instruction = f"Reply with only one of {', '.join(request.labels)}.\n{request.cue.strip()}"
         if request.prefill:
-            later = [{"role": "assistant", "content": request.prefill}, {"role": "user", "content": order}]
+            later = [{"role": "assistant", "content": request.prefill}, {"role": "user", "content": instruction}]
         else:
-            request = request.with_suffix(f"\n\n{order}")
+            request = request.with_suffix(f"\n\n{instruction}")
     turns = [
         {"role": message.role, "content": list(map(part, message.parts)) if message.pictures else message.text}
         for message in request.messages
@@ -78,7 +80,7 @@ def messages(model: Model, request: Request, media: str) -> list[dict[str, Any]]
     return [*turns, *later]
 
 
-def shared_arguments(model: Model, request: Request) -> dict[str, Any]:
+def shared_arguments(model: OpenAIModel, request: Request) -> dict[str, Any]:
     arguments: dict[str, Any] = {"model": model.id}
     if model.entry.reasoning_effort in (None, "none"):
         arguments["temperature"] = request.temperature
@@ -87,7 +89,8 @@ def shared_arguments(model: Model, request: Request) -> dict[str, Any]:
     return arguments
 
 
-def call_responses(client: Any, model: Model, key: str, request: Request, media: str) -> Reply:
+def call_responses(client: Any, model: OpenAIModel, key: str, request: Request, media: str) -> Reply:
+    """Call the Responses API."""
     arguments = shared_arguments(model, request)
     if model.entry.reasoning_effort:
         arguments["reasoning"] = {"effort": model.entry.reasoning_effort}
@@ -106,8 +109,8 @@ def call_responses(client: Any, model: Model, key: str, request: Request, media:
         finish_reason = INCOMPLETE_REASONS[cause]
     else:
         raise FailedError(f"the response is {status!r}: {reply.get('error') or cause!r}")
-    said = [item for item in reply.get("output") or [] if field(item, "type") == "message"]
-    parts = [part for item in said for part in item.get("content") or []]
+    outputs = [item for item in reply.get("output") or [] if field(item, "type") == "message"]
+    parts = [part for item in outputs for part in item.get("content") or []]
     response = response_from(
         key=key,
         finish_reason="refused" if has_refusal(parts) else finish_reason,
@@ -124,7 +127,7 @@ def has_refusal(content: object) -> bool:
 
 
 def label_probabilities(logprobs: Any, labels: tuple[str, ...]) -> list[float] | None:
-    """From the alternatives to the label's letter, where the reply starts with a label."""
+    """The probability of each label, from the alternatives to its letter. None unless the reply starts with a label."""
     try:
         token = next(token for token in logprobs["content"] if token["token"].strip(" \n(*)"))
         if "(" + token["token"].strip(" \n(*)") + ")" not in labels:
@@ -138,8 +141,10 @@ def label_probabilities(logprobs: Any, labels: tuple[str, ...]) -> list[float] |
         return None  # the answer stands without them
 
 
-def call_chat(client: Any, model: Model, key: str, request: Request, media: str, refused: Collection[str]) -> Reply:
-    """`refused` names the parameters that this server does not take."""
+def call_chat(
+    client: Any, model: OpenAIModel, key: str, request: Request, media: str, refused: Collection[str]
+) -> Reply:
+    """Call Chat Completions, without the `refused` parameters, which this server does not take."""
     arguments, turns = shared_arguments(model, request), messages(model, request, media)
     if model.entry.reasoning_effort:
         arguments["reasoning_effort"] = model.entry.reasoning_effort

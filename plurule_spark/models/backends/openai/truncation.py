@@ -21,5 +21,5 @@ def may_be_cut(request: Request, prompt_tokens: int) -> bool:
 
 
 def lengthened(request: Request) -> Request:
-    """With the shortest answer that every API allows."""
+    """The request with a longer prompt, and the shortest answer that every API allows."""
     return msgspec.structs.replace(request.with_suffix(PADDING), max_tokens=min(request.max_tokens, 16))

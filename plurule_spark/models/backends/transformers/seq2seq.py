@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import torch
 
-from plurule_spark.models.backends.base import Keep
+from plurule_spark.models.backends.base import OnResponse
 from plurule_spark.models.backends.chat import Chat
-from plurule_spark.models.catalog import Model
+from plurule_spark.models.backends.pretrained import PretrainedModel
 from plurule_spark.models.request import Request
 from plurule_spark.models.weights import load_network, prepare_torch, release_gpu
 from plurule_spark.schema.responses import Response
@@ -14,17 +14,8 @@ from plurule_spark.schema.responses import Response
 DEFAULT_CONTEXT = 2048  # T5 states no limit, and its attention grows with the square of the length
 
 
-def transcript(request: Request) -> str:
-    """The conversation as one text, as these models know no roles. An example's answer follows on the next line."""
-    text = request.messages[0].text
-    for message in request.messages[1:]:
-        separator = "\n" if message.role == "assistant" else "\n\n"
-        text += separator + message.text
-    return text
-
-
-class Seq2SeqBackend:
-    def __init__(self, model: Model, media: str, gpus: Sequence[str] = ()) -> None:
+class Seq2SeqRunner:
+    def __init__(self, model: PretrainedModel, gpus: Sequence[str] = ()) -> None:
         device, dtype = prepare_torch(gpus, dtype=model.engine.dtype)
         from transformers import AutoModelForSeq2SeqLM
 
@@ -36,13 +27,13 @@ class Seq2SeqBackend:
         del self.network
         release_gpu()
 
-    def respond(self, requests: dict[str, Request], keep: Keep) -> None:
+    def respond(self, requests: dict[str, Request], on_response: OnResponse) -> None:
         for key, request in requests.items():
             with torch.inference_mode():
-                keep(self.answer(key, request))
+                on_response(self.answer(key, request))
 
     def answer(self, key: str, request: Request) -> Response:
-        text = self.chat.defuse(transcript(request))
+        text = self.chat.render(request)
         if not request.max_tokens and not request.prefill:
             # These models expect the cue at the end of the question, and answer with the label alone.
             text, request = f"{text}\n{request.cue}", Request(request.messages, labels=request.labels)
@@ -66,9 +57,9 @@ class Seq2SeqBackend:
             response.completion_tokens = len(written)
             answer += written
         if request.labels:
-            cue, telling = self.chat.label_tokens(request)
+            cue, distinguishing = self.chat.label_tokens(request)
             logits = self.network(**prompt, decoder_input_ids=self.tensor(answer + cue)).logits[0, -1]
-            response.choose(request.labels, logits[telling].tolist())
+            response.choose(request.labels, logits[distinguishing].tolist())
         return response
 
     def tensor(self, tokens: list[int]) -> torch.Tensor:
