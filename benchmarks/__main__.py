@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.bench import Bench, heading
 
-# Those that race the command come first, before a session of this process competes with it for memory.
+# Suites and their modules. Those that time a subprocess come first, before this process's Spark takes memory.
 SUITES = {
     **dict.fromkeys(["scan", "memory"], "scanning"),
     "evaluation": "evaluation",

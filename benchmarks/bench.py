@@ -47,7 +47,7 @@ class Bench:
         return PluRule(self.scratch(), settings=settings or {}, spark=self.spark)
 
     def best(self, *works: Callable[[], object]) -> list[float]:
-        """The least seconds of each. They take turns, so that a slow spell of the machine hits all."""
+        """Time each function, and return its fastest run. They take turns, so that a slow spell hits all alike."""
         rounds = [[seconds(work) for work in works] for _ in range(self.repeats)]
         return [min(times) for times in zip(*rounds, strict=True)]
 
@@ -69,6 +69,8 @@ def plurule(*arguments: object) -> None:
 
 
 def zstd_test(paths: Iterable[Path]) -> None:
+    """Decompress the files with the zstd command and discard the output. This is the scan's baseline."""
+
     def test(path: Path) -> None:
         subprocess.run(["zstd", "-tq", "--long=31", path], check=True)
 
@@ -87,8 +89,10 @@ def heading(*names: str) -> None:
 
 
 def as_long(work: str, ours: float, name: str, baseline: float) -> None:
+    """Print a row that gives our time as a multiple of the baseline's."""
     row(work, f"{ours:.1f} s", f"{name}: {baseline:.1f} s", f"{ours / baseline:.2f} times as long")
 
 
 def as_fast(work: str, ours: float, name: str, baseline: float) -> None:
+    """Print a row that gives our speed as a multiple of the baseline's."""
     row(work, f"{ours:.1f} s", f"{name}: {baseline:.1f} s", f"{baseline / ours:.2f} times as fast")

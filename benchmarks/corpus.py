@@ -22,7 +22,7 @@ LINE_BYTES = 1400
 SUBREDDITS = 400
 BOT_SHARE = 0.03
 # Moderators gather in few discussions: these two give 0.07% replies in 5% of the comments.
-WATCHED_SHARE, REPLY_SHARE_WHEN_WATCHED = 0.075, 0.0093
+MODERATED_SHARE, REPLY_SHARE_WHEN_MODERATED = 0.075, 0.0093
 REMOVED_PARENT_SHARE = 0.9
 FIRST_SECOND = 1_609_459_200
 MONTH_SECONDS = 31 * 86_400
@@ -53,7 +53,7 @@ class Discussion:
     subreddit: str
     slug: str
     left: int
-    watched: bool
+    is_moderated: bool
     comments: list[str] = field(default_factory=list)
 
 
@@ -70,7 +70,7 @@ def lines(seed: int, month: int, count: int, dense: bool = False) -> Iterator[tu
 
     With `dense`, a fifth of the comments get a moderator's reply, so that few lines give many replies.
     """
-    watched_share, reply_share = (1, 0.2) if dense else (WATCHED_SHARE, REPLY_SHARE_WHEN_WATCHED)
+    moderated_share, reply_share = (1, 0.2) if dense else (MODERATED_SHARE, REPLY_SHARE_WHEN_MODERATED)
     rng = random.Random(f"{seed}/{month}")
     spelling = random.Random(seed)
     vocabulary = np.array(
@@ -90,12 +90,12 @@ def lines(seed: int, month: int, count: int, dense: bool = False) -> Iterator[tu
             name = subreddit_name(rng.choices(range(SUBREDDITS), cum_weights=popularity)[0])
             title = [words.pop() for _ in range(5)]
             size = 1 + int(rng.lognormvariate(3.0, 1.7))
-            active.append(Discussion(base36(post_number), name, "_".join(title), size, rng.random() < watched_share))
+            active.append(Discussion(base36(post_number), name, "_".join(title), size, rng.random() < moderated_share))
             post = {"author": f"poster{rng.randrange(10**6)}", "created_utc": now, "id": active[-1].id}
             post |= {"is_self": True, "over_18": False, "selftext": " ".join(words[-40:])}
             yield "submissions", name, json.dumps(post | {"subreddit": name, "title": " ".join(title)}) + "\n"
         slot = rng.randrange(len(active))
-        talk = active[slot]
+        discussion = active[slot]
         length = min(1500, 1 + int(rng.expovariate(1 / 42)))
         user = int(rng.random() ** 3 * 2_000_000)
         turns = [(f"user_{user * 2654435761 % 2**32:x}", " ".join(words[-length:]), "null")]
@@ -103,31 +103,31 @@ def lines(seed: int, month: int, count: int, dense: bool = False) -> Iterator[tu
         draw = rng.random()
         if draw < BOT_SHARE:
             turns = [("AutoModerator", "Please read the rules. *I am a bot.*", '"moderator"')]
-        elif talk.watched and draw > 1 - reply_share:
+        elif discussion.is_moderated and draw > 1 - reply_share:
             if rng.random() < REMOVED_PARENT_SHARE:
                 turns = [("[deleted]", "[removed]", "null")]
-            turns.append(("warden", moderator_reply(rng, talk.subreddit), '"moderator"'))
-        is_top_level = not talk.comments or rng.random() < 0.35
-        parent = f"t3_{talk.id}" if is_top_level else f"t1_{rng.choice(talk.comments[-30:])}"
+            turns.append(("warden", moderator_reply(rng, discussion.subreddit), '"moderator"'))
+        is_top_level = not discussion.comments or rng.random() < 0.35
+        parent = f"t3_{discussion.id}" if is_top_level else f"t1_{rng.choice(discussion.comments[-30:])}"
         for author, body, mark in turns:
             comment_number += 1
             own = base36(comment_number)
-            yield "comments", talk.subreddit, COMMENT % (
-                author, 1_300_000_000 + user * 151, user * 7919, body, now, mark, own, talk.id, own,
-                parent, talk.subreddit, talk.id, talk.slug, own, now + 9_000_000,
-                int(rng.paretovariate(1.1)), talk.subreddit, talk.subreddit,
+            yield "comments", discussion.subreddit, COMMENT % (
+                author, 1_300_000_000 + user * 151, user * 7919, body, now, mark, own, discussion.id, own,
+                parent, discussion.subreddit, discussion.id, discussion.slug, own, now + 9_000_000,
+                int(rng.paretovariate(1.1)), discussion.subreddit, discussion.subreddit,
             )  # fmt: skip
             parent = f"t1_{own}"
             if mark == "null":
-                talk.comments.append(own)
-        talk.left -= 1
-        if not talk.left:
+                discussion.comments.append(own)
+        discussion.left -= 1
+        if not discussion.left:
             active[slot] = active[-1]
             active.pop()
 
 
 def compressing(path: Path, window_log: int = 31, long_matches: bool = True) -> IO[bytes]:
-    """A stream of unknown length, so that the frame declares the whole window."""
+    """Open a zstd file for writing. Its length is not given, so that the frame declares the whole window."""
     parameters = zstandard.ZstdCompressionParameters.from_level(
         3, window_log=window_log, enable_ldm=long_matches, write_checksum=True
     )
@@ -153,6 +153,7 @@ def write_rules(path: Path) -> None:
 
 
 def made_once(folder: Path, write: Callable[[Path], None]) -> Path:
+    """Return the folder, after filling it with `write` if it does not exist."""
     if not folder.exists():
         partial = folder.with_name(folder.name + ".partial")
         partial.mkdir(parents=True, exist_ok=True)
@@ -162,22 +163,26 @@ def made_once(folder: Path, write: Callable[[Path], None]) -> Path:
 
 
 def monthly(root: Path, seed: int, megabytes: int, dense: bool = False, months: int = 4) -> Path:
+    """A folder of monthly dumps with about this many megabytes of text."""
+
     def write(folder: Path) -> None:
         count = megabytes * 10**6 // LINE_BYTES // months
         with ProcessPoolExecutor() as pool:
             for done in [pool.submit(write_month, folder, seed, month, count, dense) for month in range(months)]:
                 done.result()
 
-    write_rules(made_once(root, lambda _: None) / "rules.jsonl")
+    root.mkdir(parents=True, exist_ok=True)
+    write_rules(root / "rules.jsonl")
     return made_once(root / f"{'dense' if dense else 'monthly'}-{seed}-{megabytes}", write)
 
 
 def reading(path: Path) -> IO[bytes]:
+    """Open a zstd file for reading."""
     return io.BufferedReader(zstandard.ZstdDecompressor(max_window_size=2**31).stream_reader(path.open("rb")), 1 << 20)
 
 
 def small_window_copy(source: Path) -> Path:
-    """For readers that refuse the real window."""
+    """A copy of the comment dumps with an 8 MiB window, for readers that refuse the real one."""
 
     def write(folder: Path) -> None:
         for path in source.glob("RC_*"):

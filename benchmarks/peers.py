@@ -21,6 +21,7 @@ IS_REPLY = "distinguished = 'moderator' AND starts_with(parent_id, 't1_') AND au
 
 
 def replied_in(path: Path) -> set[str]:
+    """The ids of the discussions in which a human moderator replied to a comment."""
     records = (orjson.loads(line) for line in reading(path) if b'"distinguished":"moderator"' in line)
     return {
         row["link_id"]
@@ -30,8 +31,14 @@ def replied_in(path: Path) -> set[str]:
 
 
 def copy_wanted(wanted: set[str], out: Path, path: Path) -> int:
+    """Copy the comments of the wanted discussions into `out`, and return their number."""
+    copied = 0
     with (out / path.stem).open("wb") as file:
-        return sum(bool(file.write(line)) for line in reading(path) if orjson.loads(line)["link_id"] in wanted)
+        for line in reading(path):
+            if orjson.loads(line)["link_id"] in wanted:
+                file.write(line)
+                copied += 1
+    return copied
 
 
 def line_by_line(dumps: Path, out: Path) -> int:

@@ -36,7 +36,7 @@ def rules_of(subreddit: str) -> list[tuple[str, str]]:
 
 
 def moderator_reply(rng: random.Random, subreddit: str) -> str:
-    """Half are a community's stock removal notices, and half are typed afresh."""
+    """A random reply. Half are a community's stock removal notices, and half are free text."""
     name, description = rng.choice(rules_of(subreddit))
     if rng.random() < 0.5:
         return f"Your comment was removed from r/{subreddit}. **{name}**: {description}"

@@ -20,7 +20,7 @@ from plurule_spark.sources.dumps.find import find_dumps
 from plurule_spark.sources.dumps.read import WantedIds
 from plurule_spark.sources.dumps.scan import Scanner
 from plurule_spark.sources.dumps.search import IdSearch, keys_of
-from plurule_spark.sources.rules import RuleEntry, numbered
+from plurule_spark.sources.rules import RuleEntry, numbered_rules
 from plurule_spark.storage.workspace import Workspace
 
 
@@ -120,7 +120,7 @@ def wanted_ids(bench: Bench) -> None:
 
 def release_of(bench: Bench, dumps: Path, step: int) -> Path:
     """A workspace that wants every so-manyth comment of each month, and has no text."""
-    rules, instances = numbered([RuleEntry("Be civil"), RuleEntry("No spam")]), []
+    rules, instances = numbered_rules([RuleEntry("Be civil"), RuleEntry("No spam")]), []
     options = ["Be civil", "No spam", NO_RULE]
     for path in sorted(dumps.glob("RC_*")):
         for record in (orjson.loads(line) for number, line in enumerate(corpus.reading(path)) if number % step == 0):

@@ -80,7 +80,7 @@ eval:
   resamples: 100000
   min_language_instances: 10
 
-engine:                       # models that plurule hosts: vllm/... and transformers/...
+engine:                       # models that plurule runs itself: vllm/... and transformers/...
   placement: auto             # executors where they have GPUs, otherwise driver
   tensor_parallel: 1          # GPUs for each vLLM engine
   dtype: auto                 # bfloat16 on a GPU; float32 for transformers on a CPU

@@ -1,4 +1,4 @@
-"""Settings: `conf/local.yaml`, then a settings file, then `--set`. All are checked before work starts."""
+"""The settings and their types. They come from `conf/local.yaml`, then a settings file, then `--set`."""
 
 import datetime
 import difflib
@@ -16,7 +16,7 @@ from plurule_spark import files
 from plurule_spark.errors import UserError
 
 Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
-Whole = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+NonNegative = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Percentile = Annotated[float, Meta(ge=0, le=100)]
 Cosine = Annotated[float, Meta(ge=-1, le=1)]
@@ -137,7 +137,7 @@ class OpenAI(Struct):
     api: Literal["auto", "responses", "chat"]
     can_continue: bool
     concurrency: Annotated[int, Meta(ge=1, le=1024)]
-    retries: Whole
+    retries: NonNegative
     timeout_seconds: Count
     image_detail: Literal["low", "high", "auto"]
 
@@ -159,7 +159,7 @@ class NamedModel(Struct, forbid_unknown_fields=True):
 
 
 class Settings(Struct):
-    seed: Whole
+    seed: NonNegative
     spark: Spark
     scan: Scan
     subreddits: Subreddits
@@ -176,13 +176,15 @@ class Settings(Struct):
     models: dict[str, NamedModel]
 
 
-# Under these, users choose the keys.
+# Sections whose keys are chosen by the user.
 OPEN_SECTIONS = ("models", "engine.vllm")
-# Text, whatever it looks like: YAML would read a phrase with a colon as a mapping.
+# Settings that --set never parses as YAML, which would read a phrase with a colon as a mapping.
 TEXT_SETTINGS = ("eval.phrase", "match.query_prompt", "images.folder", "cluster.overrides")
 
 
 class UniqueKeyLoader(yaml.SafeLoader):
+    """A YAML loader that refuses a key that is given twice."""
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
@@ -193,10 +195,13 @@ class UniqueKeyLoader(yaml.SafeLoader):
 
 
 class TextLoader(UniqueKeyLoader):
+    """A YAML loader that reads every scalar as a string."""
+
     yaml_implicit_resolvers: dict[Any, Any] = {}  # so that a name such as No or 1984 stays text
 
 
 def parse_yaml(text: str, origin: str, as_text: bool = False) -> Any:
+    """Parse YAML, and name `origin` in any error. With `as_text`, every scalar stays a string."""
     try:
         return yaml.load(text, TextLoader if as_text else UniqueKeyLoader)
     except yaml.MarkedYAMLError as error:
@@ -207,7 +212,7 @@ def parse_yaml(text: str, origin: str, as_text: bool = False) -> Any:
 
 
 def bundled(name: str) -> str | None:
-    """A file of `conf/`, which is inside the package in a wheel and beside it in a checkout."""
+    """The text of `conf/NAME.yaml`, or None. The folder is inside the package in a wheel, beside it in a checkout."""
     for folder in (resources.files("plurule_spark") / "conf", Path(__file__).parent.parent / "conf"):
         if (folder / f"{name}.yaml").is_file():
             return (folder / f"{name}.yaml").read_text("utf-8")
@@ -215,6 +220,7 @@ def bundled(name: str) -> str | None:
 
 
 def flatten(tree: Any, origin: str, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the dotted key and the value of each setting in nested dictionaries."""
     if not isinstance(tree, dict | None):
         raise UserError(f"{origin} must hold settings as `key: value` lines.")
     for key, value in (tree or {}).items():
@@ -226,6 +232,7 @@ def flatten(tree: Any, origin: str, prefix: str = "") -> Iterator[tuple[str, Any
 
 
 def assign(tree: dict[str, Any], key: str, value: Any, origin: str) -> None:
+    """Set a dotted key in nested dictionaries. Refuse a key that is not a setting."""
     known = [path for path, _ in flatten(tree, origin)]
     section = next((name for name in OPEN_SECTIONS if f"{key}.".startswith(f"{name}.")), None)
     if value is None and (key == section or isinstance(tree.get(key), dict)):
@@ -247,6 +254,7 @@ def assign(tree: dict[str, Any], key: str, value: Any, origin: str) -> None:
 
 
 def parse_assignment(assignment: str) -> tuple[str, Any]:
+    """Parse the `key=value` of one `--set`."""
     key, equals, text = assignment.partition("=")
     if not equals:
         raise UserError(f"--set takes key=value, not {assignment}.")
@@ -260,13 +268,15 @@ def parse_assignment(assignment: str) -> tuple[str, Any]:
 
 
 class Change(NamedTuple):
+    """A setting that the user gave, and the file or option that it came from."""
+
     key: str
     value: Any
     origin: str
 
 
 def read_changes(conf: str | None, overrides: Sequence[str] | Mapping[str, Any]) -> list[Change]:
-    """What a settings file and then `--set` name, in order."""
+    """Read the settings that a file gives, followed by those of `--set`."""
     changes = []
     if conf:
         text = None if os.path.isfile(conf) or "/" in conf else bundled(conf.removesuffix(".yaml"))
@@ -281,7 +291,7 @@ def read_changes(conf: str | None, overrides: Sequence[str] | Mapping[str, Any])
 
 
 def apply_changes(changes: Sequence[Change], base: Settings | None = None) -> Settings:
-    """The defaults, or `base`, with these changes made and checked."""
+    """Apply the changes to `base`, or to the defaults, and validate the result."""
     tree = msgspec.to_builtins(base) if base else yaml.safe_load(f"{bundled('local')}\n{bundled('models')}")
     for change in changes:
         assign(tree, *change)
@@ -300,4 +310,5 @@ def apply_changes(changes: Sequence[Change], base: Settings | None = None) -> Se
 
 
 def load(conf: str | None = None, overrides: Sequence[str] | Mapping[str, Any] = ()) -> Settings:
+    """Load the defaults, with a settings file and then the overrides applied."""
     return apply_changes(read_changes(conf, overrides))

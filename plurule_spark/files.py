@@ -1,4 +1,4 @@
-"""Paths and URIs, treated alike."""
+"""File operations that work on local paths and on URIs alike."""
 
 import os
 import shutil
@@ -43,12 +43,13 @@ def is_local(system: Any) -> bool:
 
 
 def absolute(uri: str | os.PathLike[str]) -> str:
+    """The absolute path or full URI, without a trailing slash."""
     system, path = locate(uri)
     return str(path if is_local(system) else system.unstrip_protocol(path)).rstrip("/") or "/"
 
 
 def list_files(places: Sequence[str]) -> list[File]:
-    """The files at or under these places, at any depth, each once. Hidden ones are passed over."""
+    """List the files at or under these paths, at any depth, each once. Skip hidden files."""
     found = {}
     for place in places:
         system, root = locate(place)
@@ -63,7 +64,7 @@ def walk_local(root: str) -> Iterator[File]:
     paths = [root]
     if os.path.isdir(root):
         paths, seen = [], set()
-        for folder, folders, names in os.walk(root, onerror=refuse, followlinks=True):
+        for folder, folders, names in os.walk(root, onerror=reraise, followlinks=True):
             seen.add(os.path.realpath(folder))
             # Archives are often linked together from several disks, and links can loop.
             folders[:] = [
@@ -79,27 +80,27 @@ def walk_local(root: str) -> Iterator[File]:
 
 
 def is_workspace_part(parent: str, name: str) -> bool:
-    """A workspace may lie inside a folder of inputs, and its own files are none of them."""
+    """Whether a folder belongs to a workspace. A workspace inside an input folder is not an input."""
     if not os.path.isdir(f"{parent}/_plurule"):
         return False
     return name in WORKSPACE_FOLDERS or os.path.isdir(f"{parent}/{name}/_delta_log")
 
 
-def refuse(error: OSError) -> None:
+def reraise(error: OSError) -> None:
     raise error
 
 
 def walk_remote(system: Any, root: str) -> Iterator[File]:
     entries = {root: system.info(root)} if system.isfile(root) else system.find(root, detail=True)
-    inner = [path.partition("/_plurule/")[0] for path in entries if "/_plurule/" in path]
+    workspaces = [path.partition("/_plurule/")[0] for path in entries if "/_plurule/" in path]
     tables = {path.partition("/_delta_log/")[0] + "/" for path in entries if "/_delta_log/" in path}
-    ours = (*(f"{folder}/{name}/" for folder in set(inner) for name in WORKSPACE_FOLDERS), *tables)
+    skipped = (*(f"{folder}/{name}/" for folder in set(workspaces) for name in WORKSPACE_FOLDERS), *tables)
     for path, info in entries.items():
-        if path.startswith(ours):
+        if path.startswith(skipped):
             continue
         if info["type"] == "file" and not path.rsplit("/", 1)[-1].startswith("."):
-            marks = (info.get(key) for key in ("ETag", "etag", "blob_id", "mtime", "last_modified"))
-            yield File(system.unstrip_protocol(path), info["size"] or 0, str(next(filter(None, marks), "")))
+            stamps = (info.get(key) for key in ("ETag", "etag", "blob_id", "mtime", "last_modified"))
+            yield File(system.unstrip_protocol(path), info["size"] or 0, str(next(filter(None, stamps), "")))
 
 
 def read_bytes(uri: str) -> bytes:
@@ -108,7 +109,7 @@ def read_bytes(uri: str) -> bytes:
 
 
 def write_bytes(uri: str, data: bytes) -> None:
-    """Readers see the old content or the new, whenever the writer dies."""
+    """Write a file atomically: readers see the old content or the new, even if the writer dies."""
     system, path = locate(uri)
     if not is_local(system):
         system.pipe_file(path, data)
@@ -124,7 +125,7 @@ def write_bytes(uri: str, data: bytes) -> None:
 
 
 def create(uri: str, data: bytes) -> None:
-    """Raises FileExistsError for all but one of the processes that try."""
+    """Create a new file. If several processes try at once, all but one get FileExistsError."""
     system, path = locate(uri)
     if not is_local(system):
         try:
@@ -144,6 +145,7 @@ def exists(uri: str) -> bool:
 
 
 def names_in(folder: str) -> list[str]:
+    """The sorted names in a folder, without hidden ones. A missing folder has none."""
     system, path = locate(folder)
     try:
         names = [entry.rsplit("/", 1)[-1] for entry in system.ls(path, detail=False)]
@@ -153,6 +155,7 @@ def names_in(folder: str) -> list[str]:
 
 
 def remove(uri: str) -> None:
+    """Delete a file or a folder, if it exists."""
     system, path = locate(uri)
     if not is_local(system):
         for found in system.find(path):
@@ -164,7 +167,7 @@ def remove(uri: str) -> None:
 
 
 def read_text(uri: str) -> str:
-    """A file that a person wrote."""
+    """Read a UTF-8 file that the user wrote, with or without a byte order mark."""
     try:
         return read_bytes(uri).decode("utf-8-sig")
     except UnicodeDecodeError:

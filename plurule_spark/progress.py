@@ -16,6 +16,7 @@ REPORT_SECONDS = 2
 
 
 def say(message: str) -> None:
+    """Print a message without breaking a progress bar."""
     tqdm.write(message, file=sys.stdout)
     sys.stdout.flush()
 
@@ -36,7 +37,7 @@ def bar(label: str, total: int, unit: str) -> "tqdm[Any]":
 
 
 class Meter:
-    """Lets a task tell the driver how far it is. An accumulator would report only when the task ends."""
+    """Reports a task's progress to the driver through a file. An accumulator reports only when the task ends."""
 
     def __init__(self, folder: str) -> None:
         self.uri = f"{folder}/{uuid.uuid4().hex}"
@@ -50,13 +51,13 @@ class Meter:
 
     def report(self) -> None:
         self.reported = time.monotonic()
-        with suppress(Exception):  # a progress bar is not worth a task
+        with suppress(Exception):  # a failed progress report must not fail the task
             files.write_bytes(self.uri, str(self.done).encode())
 
 
 @contextmanager
 def watching(folder: str, progress: "tqdm[Any]", amount: int) -> Iterator[None]:
-    """Advance the bar as the meters in this folder report, and by `amount` when the block ends."""
+    """Advance the bar as the meters in `folder` report. When the block ends, it has advanced by `amount`."""
     start, ended = progress.n, threading.Event()
 
     def poll() -> None:

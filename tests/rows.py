@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from plurule_spark.schema.build import Pair
 from plurule_spark.schema.reddit import Comment, Submission, Subreddit
-from plurule_spark.sources.rules import RuleEntry, numbered
+from plurule_spark.sources.rules import RuleEntry, numbered_rules
 
 
 def comment(name, parent=None, post="p1", **fields):
@@ -22,7 +22,9 @@ def submission(name="p1", **fields):
 
 
 def subreddit(name="garden", rules=("Be kind", "No advertising"), **fields):
-    return replace(Subreddit(name, "Gardens", "Plants", "en", False, numbered(list(map(RuleEntry, rules)))), **fields)
+    return replace(
+        Subreddit(name, "Gardens", "Plants", "en", False, numbered_rules(list(map(RuleEntry, rules)))), **fields
+    )
 
 
 def pair(name, post="p1", **fields):

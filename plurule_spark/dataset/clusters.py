@@ -1,4 +1,4 @@
-"""One row of `clusters`."""
+"""The items that are clustered: subreddits and rules."""
 
 from collections.abc import Iterable
 
@@ -14,6 +14,6 @@ def items_of(subreddit: str, title: str, description: str, rule: str, rule_text:
 
 
 def distinct(items: Iterable[Membership]) -> list[Membership]:
-    """In an order that depends on nothing but the items, since UMAP's result follows it."""
+    """Drop repeated items and sort the rest, since UMAP's result depends on their order."""
     ordered = sorted(items, key=lambda item: (item.kind, item.subreddit, item.rule or "", item.text))
     return list({(item.subreddit, item.rule): item for item in ordered}.values())

@@ -28,7 +28,8 @@ from plurule_spark.storage.workspace import Workspace
 
 THREADS = 32
 # An address that never gives an image is given up in the end, or no build would ever be finished.
-ODD_ANSWERS_BEFORE_GONE, ODD_SECONDS_BEFORE_GONE = 3, 7 * 24 * 3600
+FAILURES_BEFORE_GONE = 3
+SECONDS_BEFORE_GONE = 7 * 24 * 3600
 
 
 class ImageStore(NamedTuple):
@@ -49,15 +50,15 @@ class Post(NamedTuple):
 
 
 class Attempt(Struct):
-    """An entry of the journal. An image that was refused is tried again under other caps."""
+    """One download attempt, as the journal holds it. `caps` is a digest of the limits that it was made under."""
 
     result: Fetched
     caps: str
     utc: int | None = None
 
 
-def outcome(attempts: Sequence[Attempt], caps: str, stored: Collection[str]) -> Fetched | None:
-    """What the attempts at one address have settled, if anything."""
+def final_result(attempts: Sequence[Attempt], caps: str, stored: Collection[str]) -> Fetched | None:
+    """The result that the attempts at one URL have settled on, or None if it should be tried again."""
     for attempt in attempts:
         if attempt.result.sha256 in stored:
             return attempt.result
@@ -66,7 +67,7 @@ def outcome(attempts: Sequence[Attempt], caps: str, stored: Collection[str]) -> 
         if CERTAINLY_GONE.match(attempt.result.detail or ""):
             return attempt.result
     times = [attempt.utc for attempt in refusals if attempt.utc]
-    if len(times) >= ODD_ANSWERS_BEFORE_GONE and max(times) - min(times) >= ODD_SECONDS_BEFORE_GONE:
+    if len(times) >= FAILURES_BEFORE_GONE and max(times) - min(times) >= SECONDS_BEFORE_GONE:
         return max(refusals, key=lambda attempt: attempt.utc or 0).result
     return None
 
@@ -84,17 +85,18 @@ def forget_failures(store: ImageStore) -> None:
 
 
 def save_image(store: ImageStore, limits: Images, source: str, data: bytes) -> Fetched:
-    """Check an image and save it. The result's name is only its file ending, until its post is known."""
+    """Check an image and save it. The result's name is only its file extension, until its post is known."""
     try:
-        ending = check_image(data, limits)
+        extension = check_image(data, limits)
     except UnavailableError as error:
         return Fetched(source, error.status, str(error))
     sha256 = hashlib.sha256(data).hexdigest()
     files.write_bytes(f"{store.media}/{sha256}", data)
-    return Fetched(source, "ok", name=ending, sha256=sha256)
+    return Fetched(source, "ok", name=extension, sha256=sha256)
 
 
-def copy_in(store: ImageStore, limits: Images, file: files.File) -> Fetched:
+def copy_image(store: ImageStore, limits: Images, file: files.File) -> Fetched:
+    """Check an image file and copy it into the workspace."""
     if file.size > limits.max_mb * 10**6:
         return Fetched(file.uri, "gone", f"larger than {limits.max_mb} MB")
     result = save_image(store, limits, file.uri, files.read_bytes(file.uri))
@@ -102,20 +104,22 @@ def copy_in(store: ImageStore, limits: Images, file: files.File) -> Fetched:
     return result
 
 
-def in_counting_order(file: files.File) -> list[object]:
+def natural_sort_key(file: files.File) -> list[object]:
+    """A key that sorts `x_2.jpg` before `x_10.jpg`."""
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", file.name)]
 
 
 def from_folder(store: ImageStore, limits: Images, folder: str, posts: Sequence[Post]) -> dict[str, list[Fetched]]:
+    """Copy each post's images from `folder/SUBREDDIT/ID_*`. Return the results by post id."""
     by_post = defaultdict(list)
     for file in files.list_files([folder]):
         if re.search(r"_.*\.(jpe?g|png|gif|webp|bmp)$", file.name, re.I):
             by_post[file.uri.split("/")[-2].lower(), file.name.split("_")[0]].append(file)
 
     def gather(post: Post) -> list[Fetched]:
-        own = sorted(by_post.get((post.subreddit.lower(), post.id), []), key=in_counting_order)
-        lacking = [Fetched(url, "gone", "not in images.folder") for url in post.urls[len(own) :]]
-        return [copy_in(store, limits, file) for file in own] + lacking
+        found = sorted(by_post.get((post.subreddit.lower(), post.id), []), key=natural_sort_key)
+        missing = [Fetched(url, "gone", "not in images.folder") for url in post.urls[len(found) :]]
+        return [copy_image(store, limits, file) for file in found] + missing
 
     with ThreadPoolExecutor(8) as pool:
         return dict(zip((post.id for post in posts), pool.map(gather, posts), strict=True))
@@ -130,7 +134,7 @@ def download(
     attempts = defaultdict(list)
     for attempt in read_journal(folder, Attempt):
         attempts[attempt.result.source].append(attempt)
-    results = {url: result for url, own in attempts.items() if (result := outcome(own, caps, stored))}
+    results = {url: result for url, tried in attempts.items() if (result := final_result(tried, caps, stored))}
     by_host = defaultdict(list)
     # Those that failed most often go last, or they would make the downloader give up on their host every time.
     for url in sorted(set(urls) - results.keys(), key=lambda url: (len(attempts[url]), url)):
@@ -152,7 +156,7 @@ def download(
                     return
             attempt = Attempt(results[url], caps, int(time.time()))
             journal.add(attempt)
-            if attempt.result.status == "gone" and not outcome([*attempts[url], attempt], caps, stored):
+            if attempt.result.status == "gone" and not final_result([*attempts[url], attempt], caps, stored):
                 results[url] = Fetched(url, "try_later", attempt.result.detail)
 
         try:
@@ -168,7 +172,10 @@ def download(
 def gather_images(
     store: ImageStore, limits: Images, posts: Sequence[Post], on_done: Callable[[int], object] = lambda _: None
 ) -> dict[str, list[Fetched]]:
-    """A result for each image of each post, in the order in which the post shows them. `on_done` counts posts."""
+    """Download or copy the posts' images. Return the results by post id, in the post's order.
+
+    `on_done` is called with the number of posts that have just finished.
+    """
     if not limits.enabled:
         return {post.id: [] for post in posts}
     if limits.folder:

@@ -7,7 +7,7 @@ from plurule_spark.schema.instance import NO_RULE, Side
 
 
 def shuffled_options(rule_names: list[str], mod_comment_id: str, side: Side) -> list[str]:
-    """In the order that the release has for the same reply."""
+    """The rule names and "No rules broken", shuffled as the release has them for this reply and side."""
     options = [*filter(None, rule_names), NO_RULE]
     seed = int(mod_comment_id, 36) + int.from_bytes(hashlib.sha256(f"{mod_comment_id}_{side}".encode()).digest())
     random.Random(seed).shuffle(options)

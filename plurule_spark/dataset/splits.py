@@ -9,7 +9,7 @@ Chosen = tuple[str, str, "Chosen"] | None  # a linked list of (submission, split
 
 
 def target_sizes(count: int, share: float) -> tuple[int, int]:
-    """Test and val."""
+    """The target sizes of test and val for a subreddit with `count` instances."""
     if count < 3:
         return 1, 0
     held_out = max(1, round(count / (1 / share)))
@@ -17,6 +17,7 @@ def target_sizes(count: int, share: float) -> tuple[int, int]:
 
 
 def first_fit(sizes: Mapping[str, int], test: int, val: int) -> dict[str, str] | None:
+    """Fill test and then val greedily. Return the held-out submissions' splits, or None if the fit is not exact."""
     room, held_out = {"test": test, "val": val}, {}
     for submission, size in sizes.items():
         if split := next((split for split in room if size <= room[split]), None):
@@ -26,7 +27,7 @@ def first_fit(sizes: Mapping[str, int], test: int, val: int) -> dict[str, str] |
 
 
 def nearest_fit(sizes: Mapping[str, int], test: int, val: int, needs_test: bool) -> dict[str, str]:
-    """Tries every pair of sizes that the submissions can add up to."""
+    """Choose the held-out submissions whose sizes come nearest to the targets, by trying every reachable sum."""
     reachable: dict[tuple[int, int], Chosen] = {(0, 0): None}
     for submission, size in sizes.items():
         for (in_test, in_val), chosen in list(reachable.items()):
@@ -41,12 +42,13 @@ def nearest_fit(sizes: Mapping[str, int], test: int, val: int, needs_test: bool)
 
     chosen, held_out = reachable[min(reachable, key=distance)], {}
     while chosen:
-        submission, held_out[submission], chosen = chosen
+        submission, split, chosen = chosen
+        held_out[submission] = split
     return held_out
 
 
 def assign_splits(sizes: Mapping[str, int], earlier: Mapping[str, str], share: float, seed: int) -> dict[str, str]:
-    """From the number of instances in each submission to its split.
+    """Assign each submission to a split. `sizes` has the number of instances in each.
 
     A submission keeps its `earlier` split, and the new ones fill test and val up to their sizes.
     """

@@ -25,6 +25,7 @@ LIMITS = [
 
 
 def card(counts: Sequence[SplitCounts], origin: str, has_text: bool, parquet_splits: Collection[str]) -> str:
+    """The Markdown of the dataset card. `origin` is its sentence on where the labels come from."""
     front = ["pretty_name: PluRule", "task_categories: [multiple-choice]"]
     if parquet_splits:
         front += ["configs:", "- config_name: default", "  data_files:"]
@@ -51,7 +52,7 @@ def card(counts: Sequence[SplitCounts], origin: str, has_text: bool, parquet_spl
 
 
 def is_unedited(text: str) -> bool:
-    """Whether a card has our wording, and nothing else, around what differs between exports."""
+    """Whether a card is as `card` wrote it, apart from the lines that differ between exports."""
     varying = re.compile(
         rf"configs:|- config_name: default|  data_files:|  - {{split: \w+, path: \w+\.parquet}}|\| \w+ [\d,| ]+|"
         rf"{SIGNATURE} .*({re.escape(HOLDS_TEXT)}|{re.escape(HOLDS_NO_TEXT)}( {re.escape(AS_WRITTEN)})?)"

@@ -35,6 +35,7 @@ REDDIT_CONTENT = ["mod_comment", "submission", "violating_thread", "compliant_th
 
 
 def provenance(workspace: Workspace) -> dict[str, Any]:
+    """The models and thresholds that made the labels. Empty for an import."""
     stages = workspace.manifest.stages
     if workspace.is_imported:
         return {}
@@ -49,6 +50,7 @@ def provenance(workspace: Workspace) -> dict[str, Any]:
 
 
 def origin_sentence(workspace: Workspace, made_by: dict[str, Any]) -> str:
+    """The card's sentence on where the labels come from."""
     if workspace.is_imported:
         return "The labels are those of the imported release files."
     verifier = made_by["verification_model"]
@@ -59,6 +61,7 @@ def origin_sentence(workspace: Workspace, made_by: dict[str, Any]) -> str:
 
 
 def prompt_lines(instances: Sequence[Instance], settings: Settings) -> bytes:
+    """The prompt of each instance, side and context level, as JSON lines."""
     ending = settings.eval.phrase if settings.eval.phrase_position == "question" else None
     return msgspec.json.Encoder().encode_lines(
         {
@@ -77,29 +80,34 @@ def prompt_lines(instances: Sequence[Instance], settings: Settings) -> bytes:
 
 
 def parquet_bytes(instances: Sequence[Instance], with_text: bool) -> bytes:
-    left_out = ["release_extras", "drop_reason", *([] if with_text else [*REDDIT_CONTENT, "has_text"])]
-    pq.write_table(to_table(instances, Instance).drop_columns(left_out), stream := io.BytesIO(), compression="zstd")
+    left_out = ["release_extras", "drop_reason"]
+    if not with_text:
+        left_out += [*REDDIT_CONTENT, "has_text"]
+    stream = io.BytesIO()
+    pq.write_table(to_table(instances, Instance).drop_columns(left_out), stream, compression="zstd")
     return stream.getvalue()
 
 
 def data_files(
     instances: Sequence[Instance], settings: Settings, form: str, made_by: dict[str, Any], has_text: bool
 ) -> dict[str, bytes]:
+    """The content of an export's data files, by name."""
     if form == "prompts":
         return {PROMPTS: prompt_lines(instances, settings)}
     written = {}
     for split in SPLITS:
-        if not (own := [row for row in instances if row.split == split]):
+        if not (rows := [row for row in instances if row.split == split]):
             continue
         if form == "parquet":
-            written[f"{split}.parquet"] = parquet_bytes(own, has_text)
+            written[f"{split}.parquet"] = parquet_bytes(rows, has_text)
         else:
             name = f"{split}_{'hydrated' if has_text else 'dehydrated'}_clustered.json.zst"
-            written[name] = packed(release_json(own, made_by, has_text))
+            written[name] = packed(release_json(rows, made_by, has_text))
     return written
 
 
 def image_files(workspace: Workspace, instances: Sequence[Instance], form: str) -> dict[str, Copy]:
+    """The images to copy into an export, by their path in it."""
     return {
         picture.name if form == "prompts" else path: Copy(f"{workspace.media}/{picture.sha256}", picture.sha256)
         for row in instances
@@ -107,7 +115,7 @@ def image_files(workspace: Workspace, instances: Sequence[Instance], form: str) 
     }
 
 
-def still_current(folder: OutputFolder, version: str, form: str) -> list[str]:
+def files_to_keep(folder: OutputFolder, version: str, form: str) -> list[str]:
     """The files of other splits and formats, if they were exported from the same instances."""
     if folder.listing.version != version:
         return []
@@ -117,10 +125,12 @@ def still_current(folder: OutputFolder, version: str, form: str) -> list[str]:
 
 
 def export(workspace: Workspace, settings: Settings, out: str, form: str, split: str | None, with_text: bool) -> None:
+    """Write the instances to the folder `out` in one of `FORMATS`, with a dataset card."""
     if form not in FORMATS or (with_text and form == "release"):
         raise UserError(f"The formats are {', '.join(FORMATS)}. --with-text goes with parquet; release has no text.")
     workspace.require("instances")
-    out, made_by, has_text = files.absolute(out), provenance(workspace), with_text or form in ("hydrated", "prompts")
+    out, made_by = files.absolute(out), provenance(workspace)
+    has_text = with_text or form in ("hydrated", "prompts")
     everything = [row for row in workspace.rows("instances", Instance) if row.split]
     version = digest([sorted(map(digest, everything)), made_by])
     if not has_text:
@@ -136,7 +146,7 @@ def export(workspace: Workspace, settings: Settings, out: str, form: str, split:
     if form == "prompts":  # the other formats replace the card
         check_text_may_go(out)
     folder = export_folder(out)
-    kept, written = still_current(folder, version, form), data_files(usable, settings, form, made_by, has_text)
+    kept, written = files_to_keep(folder, version, form), data_files(usable, settings, form, made_by, has_text)
     if form != "prompts":
         for name in filter(SPLIT_FILE.fullmatch, files.names_in(out)):
             if name not in folder.own and name not in written:
@@ -146,7 +156,7 @@ def export(workspace: Workspace, settings: Settings, out: str, form: str, split:
         as_parquet = [name for name in SPLITS if f"{name}.parquet" in present]
         written = {CARD: card(counts, origin_sentence(workspace, made_by), has_text, as_parquet).encode(), **written}
     images = image_files(workspace, usable, form) if has_text else {}
-    # The card goes first, so that a killed export leaves no text beside one that denies it.
+    # The card goes first, so that a killed export never leaves text beside a card that says there is none.
     removed = folder.write({**written, **images}, kept, version)
     say(f"Wrote {len(usable):,} instances to {out}: {', '.join(written)}")
     if removed:

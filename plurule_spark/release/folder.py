@@ -1,4 +1,4 @@
-"""What an export finds in its folder: Reddit users' content, a card that denies any, and earlier exports."""
+"""Checks on an export's folder: what an earlier export wrote there, and whether it holds Reddit users' content."""
 
 import io
 import re
@@ -20,21 +20,24 @@ SPLIT_FILE = re.compile(r"(?P<split>train|val|test)(?:\.parquet|_(?:de)?hydrated
 
 
 def packed(document: object) -> bytes:
+    """Encode a document as zstd-compressed JSON."""
     return zstandard.ZstdCompressor(write_checksum=True).compress(msgspec.json.encode(document))
 
 
 def card_says(place: str, sentence: str) -> bool:
+    """Whether the folder has a dataset card that holds this sentence."""
     system, path = files.locate(f"{place}/{CARD}")
     return system.isfile(path) and sentence.encode() in system.cat_file(path)
 
 
 def check_text_may_go(place: str) -> None:
+    """Refuse a folder whose card says that it holds no Reddit users' content."""
     if card_says(place, HOLDS_NO_TEXT):
         raise UserError(f"{place}/{CARD} says that its folder holds no Reddit users' content. Give another --out.")
 
 
 def check_holds_no_text(place: str) -> None:
-    """Looks one level down too, since a folder is published with all that is in it."""
+    """Refuse a folder with Reddit users' content in it or one level down, as it is published whole."""
     names = files.names_in(place)
     private = [name for name in names if "_hydrated" in name or name in ("media", PROMPTS)]
     private += [*OutputFolder(place, "report").listed(), *OutputFolder(place, "annotate").listed()]
@@ -46,8 +49,8 @@ def check_holds_no_text(place: str) -> None:
         raise UserError(f"{place} holds {held}, with Reddit users' content. Give this export a folder of its own.")
 
 
-def is_as_exported(name: str, data: bytes) -> bool:
-    """Whether a file has the marks of our writer, which the authors' files and those saved again lack."""
+def looks_like_our_export(name: str, data: bytes) -> bool:
+    """Whether a file is encoded as `export` encodes it. The authors' files and edited ones are not."""
     try:
         if name.endswith(".parquet"):
             parquet = pq.ParquetFile(io.BytesIO(data))
@@ -69,13 +72,16 @@ def is_as_exported(name: str, data: bytes) -> bool:
 
 
 def export_folder(place: str) -> OutputFolder:
-    """An export without a listing is known by its card and its files. Its images are left as they are."""
+    """Open an export's folder. Without a listing, recognise an earlier export by its card and encoding.
+
+    The images of such an export are left as they are.
+    """
     folder = OutputFolder(place, "export")
     if not folder.has_hashes:
         names = [PROMPTS]
         if card_says(place, SIGNATURE):
             names += filter(SPLIT_FILE.fullmatch, files.names_in(place))
-        folder.adopt([name for name in names if is_as_exported(name, folder.read(name))])
+        folder.adopt([name for name in names if looks_like_our_export(name, folder.read(name))])
         if is_unedited(folder.read(CARD).decode(errors="replace")):
             folder.adopt([CARD])
     return folder

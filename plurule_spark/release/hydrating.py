@@ -25,7 +25,7 @@ KINDS: tuple[Kind, Kind] = ("comments", "submissions")
 
 
 def wanted_ids(instances: Sequence[Instance], kind: Kind) -> dict[str, str]:
-    """Ids, with their subreddits."""
+    """The ids of the instances' comments or submissions, each with its subreddit."""
     if kind == "submissions":
         return {row.submission_id: row.subreddit.lower() for row in instances}
     return {
@@ -35,8 +35,9 @@ def wanted_ids(instances: Sequence[Instance], kind: Kind) -> dict[str, str]:
     }
 
 
-def lacking(wanted: Mapping[str, str], records: Mapping[str, Any]) -> dict[str, str]:
-    return {name: where for name, where in wanted.items() if name not in records or could_change(records[name])}
+def still_needed(wanted: Mapping[str, str], records: Mapping[str, Any]) -> dict[str, str]:
+    """The wanted ids that have no record yet, or whose record another dump could change."""
+    return {name: subreddit for name, subreddit in wanted.items() if name not in records or could_change(records[name])}
 
 
 def could_change(record: Comment | Submission) -> bool:
@@ -47,6 +48,7 @@ def could_change(record: Comment | Submission) -> bool:
 
 
 def plan_lines(kind: Kind, wanted: Mapping[str, str], month_index: MonthIndex) -> list[str]:
+    """The lines of `--dry-run`: the files that are needed, and those that are missing."""
     likely, possible = (month_index.files_for(wanted, likely_only) for likely_only in (True, False))
     gaps, prefix = month_index.gaps(wanted), "RC" if kind == "comments" else "RS"
     lines = [
@@ -68,6 +70,7 @@ def plan_lines(kind: Kind, wanted: Mapping[str, str], month_index: MonthIndex) -
 
 
 def scan_into_table(job: Job, kind: Kind, dumps: Sequence[Dump], wanted: Mapping[str, str]) -> None:
+    """Scan these dumps for the wanted ids, into the table named `kind`."""
     _, started = job.compute.spark, time.monotonic()
     from plurule_spark.sources.dumps.scan import ID_SCAN_REASONS, Scanner
 
@@ -84,10 +87,10 @@ def scan_into_table(job: Job, kind: Kind, dumps: Sequence[Dump], wanted: Mapping
 def find_records(
     job: Job, kind: Kind, wanted: dict[str, str], records: dict[str, Any], month_index: MonthIndex
 ) -> dict[str, Any]:
-    """Reads the likely files first, and the other possible ones only for what is then still lacking."""
+    """Add the wanted records to `records`. Scan the likely files, then the others if some are still needed."""
     read: list[Dump] = []
     for likely_only in (True, False):
-        chosen = month_index.files_for(lacking(wanted, records), likely_only)
+        chosen = month_index.files_for(still_needed(wanted, records), likely_only)
         if not (new := [dump for dump in chosen if dump not in read]):
             continue
         read += new
@@ -97,7 +100,7 @@ def find_records(
 
 
 def add_images(job: Job, instances: Sequence[Instance]) -> Counter[str]:
-    """Returns how many are not had, by status. The instance is kept all the same."""
+    """Add the instances' missing images, and count the failures by status. No instance is dropped."""
     posts = {
         row.submission_id: Post(row.submission_id, row.subreddit, row.submission.image_urls if row.submission else [])
         for row in instances
@@ -108,12 +111,13 @@ def add_images(job: Job, instances: Sequence[Instance]) -> Counter[str]:
             ImageStore.of(job.workspace), job.settings.images, list(posts.values()), progress.update
         )
     for row in instances:
-        had = [result.picture for result in results.get(row.submission_id, []) if result.status == "ok"]
-        row.images = max(row.images, had[: row.num_images], key=len)
+        stored = [result.picture for result in results.get(row.submission_id, []) if result.status == "ok"]
+        row.images = max(row.images, stored[: row.num_images], key=len)
     return Counter(result.status for own in results.values() for result in own if result.status != "ok")
 
 
 def hydrate(job: Job, places: Sequence[str], dry_run: bool = False) -> None:
+    """Fill in an imported release's text and images. With `dry_run`, only list the dumps that are needed."""
     started, workspace = time.monotonic(), job.workspace
     if not workspace.is_imported:
         raise UserError(f"{workspace.uri} holds no imported release. Run plurule import first, or check --workspace.")
@@ -124,9 +128,9 @@ def hydrate(job: Job, places: Sequence[str], dry_run: bool = False) -> None:
         records: dict[Kind, Any] = dict(zip(KINDS, known_records(instances), strict=True))
         for kind in KINDS:
             wanted = wanted_ids(instances, kind)
-            todo = lacking(wanted, records[kind])
-            own = [dump for dump in dumps if dump.kind == kind and todo]
-            month_index = MonthIndex(own, job.settings.scan.max_line_mb << 20)
+            todo = still_needed(wanted, records[kind])
+            of_kind = [dump for dump in dumps if dump.kind == kind and todo]
+            month_index = MonthIndex(of_kind, job.settings.scan.max_line_mb << 20)
             if dry_run:
                 say("\n".join(plan_lines(kind, todo, month_index)))
             else:

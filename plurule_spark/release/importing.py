@@ -11,7 +11,7 @@ import msgspec
 
 from plurule_spark import files
 from plurule_spark.dataset.counts import dataset_text
-from plurule_spark.dataset.images import ImageStore, copy_in
+from plurule_spark.dataset.images import ImageStore, copy_image
 from plurule_spark.dataset.versions import split_notes
 from plurule_spark.errors import UserError
 from plurule_spark.progress import say
@@ -62,7 +62,7 @@ def attach_media(job: Job, loaded: Sequence[Loaded], file: files.File) -> None:
     for instance, names in loaded if limits.enabled else []:
         if instance.submission_id not in by_post:
             found = filter(None, (find_media(name, instance.subreddit, folders) for name in names))
-            results = [copy_in(ImageStore.of(job.workspace), limits, image) for image in found]
+            results = [copy_image(ImageStore.of(job.workspace), limits, image) for image in found]
             by_post[instance.submission_id] = [result.picture for result in results if result.status == "ok"]
         instance.images = by_post[instance.submission_id]
 

@@ -10,8 +10,11 @@ from plurule_spark.release.writing import extras_of
 from plurule_spark.schema.instance import NO_RULE, Instance
 
 
-def under_alias(instance: Instance, owner: str, alias: str) -> Instance:
-    """A profile's title and description are its owner's display name and biography, so they are left out whole."""
+def with_alias(instance: Instance, owner: str, alias: str) -> Instance:
+    """A profile's instance with the owner's name replaced by `alias`.
+
+    Its title and description are the owner's display name and biography, so they are left out.
+    """
     hide = hider([owner])
     rules = []
     for rule in instance.rules:
@@ -34,7 +37,7 @@ def under_alias(instance: Instance, owner: str, alias: str) -> Instance:
 
 
 def without_profile_names(instances: Sequence[Instance]) -> list[Instance]:
-    """A profile is called after its first instance, in every split. A hash of its name could be looked up."""
+    """Rename each profile after its first instance. A hash of its name could be looked up."""
     aliases: dict[str, str] = {}
     for instance in sorted(instances, key=lambda instance: instance.mod_comment_id):
         if owner := profile_owner(instance.subreddit):
@@ -46,7 +49,7 @@ def without_profile_names(instances: Sequence[Instance]) -> list[Instance]:
         # What an imported file said of the profile is dropped, and the export works it out anew.
         extras = extras_of(instance)
         if owner := profile_owner(instance.subreddit):
-            instance = under_alias(instance, owner, aliases[owner.lower()])
+            instance = with_alias(instance, owner, aliases[owner.lower()])
             extras.pop("subreddit", None)
         if hide(metadata := str(extras.get("file"))) != metadata:
             extras.pop("file", None)

@@ -16,10 +16,12 @@ Json = dict[str, Any]
 
 
 def extras_of(instance: Instance) -> Json:
+    """The fields of an imported file that have no column, which an export writes back."""
     return dict(msgspec.json.decode(instance.release_extras or "{}"))
 
 
 def missing(name: str) -> Json:
+    """The authors' placeholder for a record that was not found."""
     return {"hydration_status": "missing", "id": name}
 
 
@@ -69,6 +71,7 @@ def post_json(instance: Instance, hydrated: bool) -> Json:
 
 
 def pair_json(instance: Instance, hydrated: bool) -> Json:
+    """An instance as an entry of the authors' `thread_pairs`."""
     reply = comment_json(instance.mod_comment) if instance.mod_comment else missing(instance.mod_comment_id)
     pair: Json = {"mod_comment_id": instance.mod_comment_id, "mod_comment": reply if hydrated else PLACEHOLDER}
     facts: Json = {
@@ -101,13 +104,14 @@ def pair_json(instance: Instance, hydrated: bool) -> Json:
     return pair | {"metadata": facts | extras_of(instance).get("pair", {})}
 
 
-def unevenness(instances: Sequence[Instance]) -> float:
+def jsd_from_uniform(instances: Sequence[Instance]) -> float:
     """The Jensen-Shannon divergence of the violated rules' counts from equal counts, in nats."""
     counts = list(Counter(instance.rule for instance in instances).values())
     return 0.0 if len(set(counts)) == 1 else float(jensenshannon(counts, [1] * len(counts)) ** 2)
 
 
 def community_json(instances: Sequence[Instance], rank: int, hydrated: bool) -> Json:
+    """One subreddit's instances as an entry of the authors' `subreddits`."""
     first = instances[0]
     rules = [
         {"subreddit": first.subreddit, "priority": rule.rule_index - 1} | msgspec.to_builtins(rule)
@@ -121,7 +125,7 @@ def community_json(instances: Sequence[Instance], rank: int, hydrated: bool) -> 
         "data_version": "1.0",
         "last_updated": str(datetime.date.today()),
         "total_thread_pairs": len(instances),
-        "jsd_from_uniform": unevenness(instances),
+        "jsd_from_uniform": jsd_from_uniform(instances),
         "rules": rules,
         "submissions": {instance.submission_id: post_json(instance, hydrated) for instance in instances},
         "thread_pairs": [pair_json(instance, hydrated) for instance in instances],
@@ -134,7 +138,10 @@ def community_json(instances: Sequence[Instance], rank: int, hydrated: bool) -> 
 
 
 def release_json(instances: Sequence[Instance], provenance: Json, hydrated: bool) -> Json:
-    """An imported split keeps its order and its own metadata. A built one is ranked by unevenness, as theirs is."""
+    """One split as the authors' document.
+
+    An imported split keeps its order and metadata. A built one is ranked by `jsd_from_uniform`, as theirs is.
+    """
     instances = sorted(
         instances, key=lambda instance: (extras_of(instance).get("position", 0), instance.mod_comment_id)
     )
@@ -143,7 +150,7 @@ def release_json(instances: Sequence[Instance], provenance: Json, hydrated: bool
         by_subreddit[instance.subreddit].append(instance)
     groups = list(by_subreddit.values())
     if not instances[0].release_extras:
-        groups.sort(key=lambda group: (unevenness(group), -len(group), group[0].subreddit))
+        groups.sort(key=lambda group: (jsd_from_uniform(group), -len(group), group[0].subreddit))
     images = {instance.submission_id: instance.num_images for instance in instances}
     metadata = extras_of(instances[0]).get("file") or {
         "version": "1.1",

@@ -25,6 +25,8 @@ class Picture(Struct, frozen=True):
 
 
 class Instance(Struct, kw_only=True):
+    """A violating and a compliant thread from one submission, with the rule, the options and the answers."""
+
     mod_comment_id: str
     split: str | None = None
     subreddit: str
@@ -70,14 +72,16 @@ class Instance(Struct, kw_only=True):
         return self.violating_thread_ids if side == "violating" else self.compliant_thread_ids
 
     def options(self, side: Side) -> dict[str, str]:
+        """A side's answer options, by their labels."""
         names = self.violating_options if side == "violating" else self.compliant_options
         return {label(position): name for position, name in enumerate(names)}
 
     def answer(self, side: Side) -> str:
+        """The label of a side's correct option."""
         return self.violating_answer if side == "violating" else self.compliant_answer
 
     def fill(self, comments: Mapping[str, Comment], submissions: Mapping[str, Submission]) -> None:
-        """Take the text from these records, and set what follows from it."""
+        """Fill in the text from these records, by id, and update `has_text`, `violation_utc` and the flags."""
         self.mod_comment = comments.get(self.mod_comment_id)
         self.submission = submissions.get(self.submission_id)
         if self.submission and self.submission.takedown:
@@ -93,13 +97,14 @@ class Instance(Struct, kw_only=True):
         rule, target = self.rules[self.rule_index - 1], comments.get(self.violating_thread_ids[-1])
         self.violation_utc = target.created_utc if target else None
         self.post_only_rule = rule.kind == "link"
-        self.rule_newer_than_comment = (rule.created_utc or 0) >= (
-            target.created_utc + 1 if target else RELEASE_CUT_OFF
-        )
+        if target:
+            self.rule_newer_than_comment = (rule.created_utc or 0) > target.created_utc
+        else:
+            self.rule_newer_than_comment = (rule.created_utc or 0) >= RELEASE_CUT_OFF
 
 
 def label(position: int) -> str:
-    """(a) to (z), then (aa) and onward."""
+    """The label of the option at a position from 0: (a) to (z), then (aa) and onward."""
     letters = ""
     position += 1
     while position:

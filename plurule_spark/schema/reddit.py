@@ -4,7 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-# A moderator removed it, and its text may be used; or its author or Reddit withdrew it, and its text is not kept.
+# "removed": a moderator removed it, and its text may be used.
+# "withdrawn": its author or Reddit took it down, and its text is not kept.
 Takedown = Literal["removed", "withdrawn"]
 
 
@@ -44,7 +45,7 @@ class Submission(Struct, omit_defaults=True):
 
 
 class Rule(Struct):
-    """The fields have the names that the release gives them."""
+    """One rule of a subreddit. The fields have the names that the release gives them."""
 
     rule_index: int
     kind: str | None

@@ -13,7 +13,7 @@ from plurule_spark.errors import UserError
 from plurule_spark.schema.reddit import Rule, Subreddit
 from plurule_spark.sources.dumps.decode import blocks
 from plurule_spark.sources.dumps.find import ENDING, recognise
-from plurule_spark.sources.dumps.records import UNREADABLE, Parser, whole
+from plurule_spark.sources.dumps.records import UNREADABLE, Parser, to_int
 from plurule_spark.sources.reddit.text import clean, rule_text, subreddit_name
 
 MAX_DOCUMENT_BYTES = 1 << 30  # a hydrated release is one line of a few hundred megabytes
@@ -67,24 +67,26 @@ class Entry(Struct):
     subreddits: "list[Entry] | None" = None
 
 
-class Heading(Struct):
+class EntryName(Struct):
+    """Only the fields of an `Entry` that name its subreddit."""
+
     subreddit: str | None = None
     display_name: str | None = None
 
 
-parse_heading, parse_json = Parser(Heading), Parser(object)
+parse_name, parse_json = Parser(EntryName), Parser(object)
 RULE_KEYS = [(key,) for key in RuleEntry.__struct_fields__]
 
 
 def is_near_miss(key: str, known: str) -> bool:
-    """A slip in spelling, case or punctuation, or a short form such as `desc` or `reason`."""
+    """Whether `key` is a misspelling of `known`, or a short form of it such as `desc` or `reason`."""
     typed, right = (re.sub(r"[\W_]", "", text.lower()) for text in (key, known))
     is_short_form = len(typed) >= 4 and (right.startswith(typed) or right.endswith(typed))
     return is_short_form or difflib.SequenceMatcher(None, typed, right).ratio() >= 0.75
 
 
 def check_keys(value: Any, known: Sequence[tuple[str, ...]], where: str) -> None:
-    """Refuses a key that was meant for a known one that is absent. Others are passed over: Reddit sends a hundred."""
+    """Refuse a key that looks like a misspelling of an absent one. Ignore others: Reddit sends a hundred."""
     if not isinstance(value, dict):
         return
     unknown = sorted(value.keys() - {key for spellings in known for key in spellings})
@@ -96,6 +98,7 @@ def check_keys(value: Any, known: Sequence[tuple[str, ...]], where: str) -> None
 
 
 def check_entry(value: Any, where: str) -> None:
+    """Apply `check_keys` to an entry, its rules and the entries nested in it."""
     if not isinstance(value, dict):
         return
     if isinstance(value.get("subreddits"), list):
@@ -110,6 +113,7 @@ def check_entry(value: Any, where: str) -> None:
 
 
 def parse_entries(text: bytes | bytearray, where: str) -> list[Entry]:
+    """Parse JSON that holds one entry or a list of them. `where` names it in errors."""
     document = parse_json(text)
     for value in document if isinstance(document, list) else [document]:
         check_entry(value, where)
@@ -118,20 +122,22 @@ def parse_entries(text: bytes | bytearray, where: str) -> list[Entry]:
     return [msgspec.convert(document, Entry, strict=False)]
 
 
-def numbered(entries: list[RuleEntry]) -> list[Rule]:
+def numbered_rules(entries: list[RuleEntry]) -> list[Rule]:
+    """Clean the rules and number them from 1, in order of priority if all have one."""
     if all(entry.priority is not None for entry in entries):
         entries = sorted(entries, key=lambda entry: entry.priority or 0)
     rules = []
     for index, entry in enumerate(entries, 1):
         raw = (entry.short_name, entry.description, entry.violation_reason)
         name, description, reason = map(clean, raw)
-        created = None if entry.created_utc is None else whole(entry.created_utc)
+        created = None if entry.created_utc is None else to_int(entry.created_utc)
         text = rule_text(name, description, reason)
         rules.append(Rule(index, entry.kind, *raw, created, name, description, reason, text))
     return rules
 
 
 def find_rule_files(places: Sequence[str]) -> list[files.File]:
+    """Find the rules files under these paths. Refuse a file that may hold rules in an unsupported format."""
     given = set(map(files.absolute, places))
     found = []
     for file in files.list_files(places):
@@ -151,7 +157,10 @@ def find_rule_files(places: Sequence[str]) -> list[files.File]:
 def entries_of(
     file: files.File, wanted: Collection[str], on_read: Callable[[int], object]
 ) -> Iterator[tuple[int, Entry]]:
-    """With line numbers. A file is JSON lines if its first line is a whole object, and else one document."""
+    """Yield a file's entries with their line numbers.
+
+    A file is read as JSON lines if its first line is a whole object, and otherwise as one document.
+    """
     lines = (
         line for buffer, length, _ in blocks(file, MAX_DOCUMENT_BYTES, on_read) for line in buffer[:length].splitlines()
     )
@@ -167,9 +176,9 @@ def entries_of(
                 yield from ((number, entry) for entry in parse_entries(document, file.uri))
                 return
             is_first = False
-            # The name first: an odd line about some other subreddit is no reason to stop, and most are others'.
-            heading = parse_heading(text)
-            if (name := heading.subreddit or heading.display_name) is None or subreddit_name(name) in wanted:
+            # Parse only the name first: most lines are about other subreddits, and their faults do not matter.
+            names = parse_name(text)
+            if (name := names.subreddit or names.display_name) is None or subreddit_name(name) in wanted:
                 yield number, parse_entries(text, f"{file.uri}, line {number}")[0]
     except UNREADABLE as error:
         raise UserError(
@@ -181,6 +190,7 @@ def entries_of(
 def named_entries(
     file: files.File, wanted: Collection[str], on_read: Callable[[int], object]
 ) -> Iterator[tuple[str, Entry]]:
+    """Yield each subreddit's entry with its name, unwrapping API responses and release files."""
     folder = file.uri.split("/")[-2] if file.name.lower() in ("about.json", "rules.json") else None
     for number, outer in entries_of(file, wanted, on_read):
         for entry in [outer.data or outer] if outer.subreddits is None else outer.subreddits:
@@ -192,7 +202,7 @@ def named_entries(
 
 
 def merge(name: str, found: list[tuple[Entry, str]]) -> Subreddit:
-    """The latest retrieval wins, field by field, whatever the order of the files."""
+    """Merge one subreddit's entries. The latest retrieval wins, field by field, whatever the order of the files."""
     found.sort(key=lambda pair: (pair[0].retrieved_on or 0, msgspec.json.encode(pair[0])))
     merged, origin = Subreddit(name), (None, "")
     for entry, uri in found:
@@ -206,11 +216,12 @@ def merge(name: str, found: list[tuple[Entry, str]]) -> Subreddit:
             merged.drop_reason = entry.reason or merged.drop_reason
             continue
         try:
-            rules = numbered(entry.rules)
+            rules = numbered_rules(entry.rules)
         except UNREADABLE as error:
             raise UserError(f"{uri}: a rule of r/{name} has a wrong created_utc: {error}.") from None
-        texts = [[rule.rule_comprehensive for rule in version] for version in (rules, merged.rules or [])]
-        if merged.rules is not None and entry.retrieved_on == origin[0] and texts[0] != texts[1]:
+        new_texts = [rule.rule_comprehensive for rule in rules]
+        old_texts = [rule.rule_comprehensive for rule in merged.rules or []]
+        if merged.rules is not None and entry.retrieved_on == origin[0] and new_texts != old_texts:
             raise UserError(
                 f"r/{name} has two different sets of rules, in {origin[1]} and {uri}. "
                 'Remove one, or give the newer one a "retrieved_on" time.'
@@ -222,7 +233,7 @@ def merge(name: str, found: list[tuple[Entry, str]]) -> Subreddit:
 def read_rules(
     sources: Sequence[files.File], wanted: Collection[str], on_read: Callable[[int], object] = lambda _: None
 ) -> list[Subreddit]:
-    """A row for each wanted subreddit. Only those are held: a dump of subreddits has 22 million lines."""
+    """Read a row for each wanted subreddit. Others are not kept, as a dump of subreddits has 22 million lines."""
     found: dict[str, list[tuple[Entry, str]]] = {name: [] for name in wanted}
     for file in sources:
         for name, entry in named_entries(file, wanted, on_read):

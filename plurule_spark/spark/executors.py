@@ -1,4 +1,4 @@
-"""What a cluster's manager leaves to us: finding a pod's GPUs, and giving up on executors that cannot start."""
+"""Two gaps in Spark's cluster managers: finding a pod's GPUs, and giving up on executors that cannot start."""
 
 import re
 import threading
@@ -16,7 +16,10 @@ NO_FAULT = re.compile("killed by driver|decommission|worker lost|worker shutting
 
 
 def gpu_discovery(given: dict[str, str]) -> dict[str, str]:
-    """A pod looks for its GPUs before it fetches `spark.files`, so it runs the script in Spark's image."""
+    """The Spark options that make a Kubernetes pod use the GPU discovery script in Spark's image.
+
+    A pod looks for its GPUs before it fetches `spark.files`, so it cannot run the script that we ship.
+    """
     if given.get("spark.master", "").startswith("k8s://") and given.get(DISCOVERY_SCRIPT) == SHIPPED_SCRIPT:
         return {DISCOVERY_SCRIPT: IMAGE_SCRIPT}
     return {}
@@ -34,7 +37,7 @@ def failed_starts(context: Any) -> list[str]:
 
 
 def watch_executors(context: Any) -> None:
-    """Cancels every job once too many executors have failed to start.
+    """Cancel every job once too many executors have failed to start.
 
     A standalone master forgets earlier failures whenever a new executor's process is launched, so it
     replaces for ever those that die while they fetch the job's files.

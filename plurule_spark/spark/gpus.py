@@ -16,6 +16,7 @@ ITEMS_WORTH_A_TASK = 500  # each task spends some seconds on loading the model
 
 
 def gpus_per_executor(compute: Compute) -> int:
+    """The number of GPUs that Spark gives each executor. It is 0 in local mode."""
     amount = compute.spark.sparkContext.getConf().get("spark.executor.resource.gpu.amount", "0")
     return 0 if compute.is_local_mode else int(amount)
 
@@ -44,9 +45,10 @@ def model_slots(compute: Compute, gpus_per_task: int = 1) -> int:
 
 
 def plan_model_tasks(compute: Compute, items: int, gpus_per_task: int = 1) -> tuple[int, int]:
-    """How many tasks should each load a model for so many items, and how many threads each can use."""
+    """The number of tasks that should each load a model for `items` items, and the threads for each."""
     tasks = min(model_slots(compute, gpus_per_task), 1 + items // ITEMS_WORTH_A_TASK)
-    return tasks, max(1, compute.slots // tasks) if compute.is_local_mode else 1
+    threads = max(1, compute.slots // tasks) if compute.is_local_mode else 1
+    return tasks, threads
 
 
 def map_on_gpus(
@@ -66,11 +68,11 @@ def map_on_gpus(
         task = TaskContext.get()
         assert task
         first = task.partitionId() * gpus_per_task
-        own = [
+        assigned = [
             unscheduled[(first + number) % len(unscheduled)] for number in range(min(len(unscheduled), gpus_per_task))
         ]
         given = task.resources().get("gpu")
-        yield from work(batches, list(given.addresses) if given else own)
+        yield from work(batches, list(given.addresses) if given else assigned)
         forget_archives()
 
     if not gpus_per_executor(compute):

@@ -35,9 +35,9 @@ PLAIN_COLUMNS = {
 }
 BYTES_PER_CORE = 3 << 30  # a decoder's 2 GiB window and its Python worker
 INSTALL_JAVA = "install it with `sudo apt install openjdk-17-jre-headless` or `brew install openjdk@17`."
-# Written by `plurule prepare`. Java passes over one that was made by another Java or Spark.
+# Written by `plurule prepare`. Java ignores an archive that was made by another Java or Spark.
 CLASS_ARCHIVE = Path(sys.prefix, "plurule-classes.jsa")
-# At 25 times the usual counts, the slow optimising compiler leaves Spark's start-up alone and still takes hot loops.
+# With 25 times the default thresholds, the slow C2 compiler skips Spark's start-up code and still compiles hot loops.
 JAVA_OPTIONS = (
     "-XX:+UseParallelGC -XX:Tier4InvocationThreshold=125000 -XX:Tier4MinInvocationThreshold=15000 "
     "-XX:Tier4CompileThreshold=375000 -XX:Tier4BackEdgeThreshold=1000000"
@@ -45,6 +45,7 @@ JAVA_OPTIONS = (
 
 
 def is_submitted() -> bool:
+    """Whether spark-submit started this process."""
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
@@ -53,6 +54,7 @@ def is_databricks() -> bool:
 
 
 def check_java() -> None:
+    """Refuse to go on without a Java that Spark can run on."""
     home = os.environ.get("JAVA_HOME")
     java = shutil.which("java", path=f"{home}/bin" if home else None)
     if java is None:
@@ -64,12 +66,14 @@ def check_java() -> None:
 
 
 def local_cores(settings: Spark) -> int:
+    """The cores for a local session: `spark.cores`, or else as many as the CPUs and the memory allow."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     spare = psutil.virtual_memory().total - (int(settings.memory[:-1]) << 30)
     return settings.cores or max(1, min(cores, spare // BYTES_PER_CORE))
 
 
 def local_options(settings: Spark, uses_s3: bool, record_to: Path | None) -> dict[str, str]:
+    """The Spark options of a local session. With `record_to`, its JVM writes a class archive there on exit."""
     cores = local_cores(settings)
     java_options = [JAVA_OPTIONS]
     if record_to:
@@ -119,7 +123,7 @@ def start(settings: Spark, log: str, uses_s3: bool = False, record_to: Path | No
     if active := SparkSession.getActiveSession():
         return active
     options = DELTA | PLAIN_COLUMNS | {"spark.app.name": "plurule"}
-    on_one_machine = {
+    local_mode_options = {
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.host": "127.0.0.1",
         "spark.ui.enabled": "false",
@@ -129,7 +133,7 @@ def start(settings: Spark, log: str, uses_s3: bool = False, record_to: Path | No
         SparkContext._ensure_initialized()
         given = SparkConf()
         if (given.get("spark.master") or "local").startswith("local"):
-            options |= on_one_machine
+            options |= local_mode_options
         if settings.partitions:
             options["spark.sql.shuffle.partitions"] = str(settings.partitions)
         unset = {key: value for key, value in options.items() if not given.contains(key)}
@@ -143,7 +147,7 @@ def start(settings: Spark, log: str, uses_s3: bool = False, record_to: Path | No
     try:
         with output_to(log):
             return SparkSession.builder.config(
-                map={**options, **on_one_machine, **local_options(settings, uses_s3, record_to)}
+                map={**options, **local_mode_options, **local_options(settings, uses_s3, record_to)}
             ).getOrCreate()
     except Exception as error:
         raise UserError(
@@ -187,7 +191,7 @@ def check_has_graphframes(spark: "SparkSession") -> None:
 
 
 def spark_address(uri: str) -> str:
-    """How Spark spells a place that Python knows as `uri`."""
+    """Convert a path or fsspec URI to the form that Spark needs, such as s3a:// for s3://."""
     if "://" in uri:
         return re.sub("^s3://", "s3a://", uri)
     if is_databricks() and uri.startswith(("/Volumes/", "/dbfs/")):

@@ -1,4 +1,4 @@
-"""Sparing Spark's Python workers the chores that they repeat between tasks."""
+"""Helpers that run inside tasks, mostly to cut the overhead of Spark's Python workers."""
 
 import gc
 import os
@@ -7,19 +7,19 @@ from zipimport import zipimporter
 
 
 def freeze_libraries() -> None:
-    """Call as a task starts. Spark collects garbage after each, and need not walk through what was imported.
+    """Exempt the imported libraries from the garbage collection that Spark runs after each task.
 
-    Frozen cycles are never freed, so this acts once, and is not for tasks that load models.
+    Call it as a task starts. Frozen cycles are never freed, so it acts once and is not for tasks that load models.
     """
     if not gc.get_freeze_count():
         gc.freeze()
 
 
 def forget_archives() -> None:
-    """Call as a task ends. It saves the worker's next task a third of a second, which is most of a small one.
+    """Drop the cached zip importers, which saves the worker's next task a third of a second.
 
-    Spark invalidates the import caches, and before Python 3.13 each cached importer then reads its
-    archive's index again. Every jar has one. An import that needs an importer makes a new one.
+    Call it as a task ends. Spark invalidates the import caches between tasks, and before Python 3.13 the importer
+    of every jar then reads its archive's index again. An import that needs an importer makes a new one.
     """
     for path, importer in list(sys.path_importer_cache.items()):
         if isinstance(importer, zipimporter):
@@ -27,5 +27,5 @@ def forget_archives() -> None:
 
 
 def visible_gpus() -> list[str]:
-    """Empty when no GPU is picked out."""
+    """The GPU addresses in CUDA_VISIBLE_DEVICES. Empty if it is not set."""
     return [address.strip() for address in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if address.strip()]

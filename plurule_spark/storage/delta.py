@@ -25,7 +25,7 @@ def storage_options(uri: str) -> dict[str, str] | None:
 
 
 def latest_version(uri: str) -> int | None:
-    """None where there is no table. One listing is far quicker than loading the log."""
+    """A table's latest version, or None if there is no table. Listing the log is quicker than loading it."""
     names = files.names_in(f"{uri}/_delta_log")
     return max((int(name[:20]) for name in names if name[20:] == ".json"), default=None)
 
@@ -41,7 +41,7 @@ def equals(values: Mapping[str, str]) -> str | None:
 
 
 def read(table: DeltaTable, columns: Sequence[str] | None, condition: str | None) -> pa.RecordBatchReader:
-    """Columns that an older table lacks are left out."""
+    """Stream these columns of the rows that meet `condition`. Columns that an older table lacks are left out."""
     schema = pa.schema(table.schema().to_arrow())
     chosen = [column for column in columns or schema.names if column in schema.names]
     reader = pa.RecordBatchReader.from_stream(table.scan(chosen, condition))
@@ -50,7 +50,7 @@ def read(table: DeltaTable, columns: Sequence[str] | None, condition: str | None
 
 
 def can_write(uri: str) -> bool:
-    """deltalake 1.8 builds a host name from a table's path, and panics at these characters."""
+    """Whether `deltalake` can write here. Version 1.8 panics at a path with any of the characters `[]|`."""
     return not set(uri).intersection("[]|")
 
 

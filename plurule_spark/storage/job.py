@@ -27,6 +27,8 @@ Counts = dict[str | None, int]
 
 
 class Job:
+    """The workspace, settings and Spark session of one command. All writes to tables go through it."""
+
     def __init__(self, workspace: Workspace, settings: Settings, spark: "SparkSession | None" = None) -> None:
         self.workspace, self.settings = workspace, settings
         self.compute = Compute(settings.spark, workspace.internal_folder, spark)
@@ -37,7 +39,7 @@ class Job:
         """Hold the workspace's lease. Every write happens inside this block."""
         workspace, compute = self.workspace, self.compute
         if compute.is_provided:
-            _ = compute.spark  # it is running already, so unfit compute is refused before any work
+            _ = compute.spark  # it is running already, so an unsupported session is refused before any work
         workspace.check_is_ours()
         with Lease(workspace.internal_path("lease")) as self.lease:
             workspace.manifest = workspace.read_manifest()  # another command may have written since
@@ -81,7 +83,7 @@ class Job:
         writer.options(**delta.TABLE_PROPERTIES).save(self.address(table))
 
     def write_arrow(self, table: str, rows: pa.Table, append: bool = False, replace_where: str | None = None) -> None:
-        """The same for rows that the driver holds. It starts no JVM, and uses Spark where the user provided it."""
+        """Write an Arrow table as `write` does a DataFrame. It uses `deltalake` unless the user provided Spark."""
         uri = self.workspace.table_uri(table)
         if self.compute.is_provided or not delta.can_write(uri):
             self.write(table, self.compute.spark.createDataFrame(rows), append, replace_where)

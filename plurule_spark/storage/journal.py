@@ -1,4 +1,4 @@
-"""Finished work, saved as it comes and without a JVM, so that a killed command loses seconds."""
+"""An append-only log of finished work, which needs no JVM. A killed command loses only seconds of it."""
 
 import threading
 import uuid
@@ -14,7 +14,7 @@ Entry = TypeVar("Entry")
 
 
 class Journal:
-    """Writes a new file every few seconds, since object stores cannot append."""
+    """Saves entries to `folder` in the background, as a new file every few seconds: object stores cannot append."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -33,7 +33,7 @@ class Journal:
         self.flush()
 
     def add(self, entry: msgspec.Struct) -> None:
-        self.pending.append(msgspec.json.encode(entry) + b"\n")  # now, so that a bad entry fails alone
+        self.pending.append(msgspec.json.encode(entry) + b"\n")  # encoded now, so that a bad entry fails alone
         if self.failure:
             raise self.failure  # do no more work that cannot be saved
 
@@ -56,6 +56,7 @@ def lines_of(uri: str) -> list[bytes]:
 
 
 def read_journal(folder: str, entry_type: type[Entry]) -> list[Entry]:
+    """Read all entries of a journal, in no particular order."""
     decoder, entries = msgspec.json.Decoder(entry_type), []
     for name in files.names_in(folder):
         for line in lines_of(f"{folder}/{name}"):

@@ -21,6 +21,8 @@ EXPIRY_SECONDS = 120
 
 
 class Holder(msgspec.Struct):
+    """The content of a lease file: the process that holds it, and when it was last renewed."""
+
     host: str
     pid: int
     renewed: float
@@ -35,6 +37,8 @@ class Holder(msgspec.Struct):
 
 
 class Lease:
+    """A context manager that holds a workspace's write lock, and renews it in the background."""
+
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.name = ""
@@ -44,12 +48,13 @@ class Lease:
     def __enter__(self) -> "Lease":
         earlier = files.names_in(self.folder)
         if earlier and (holder := self.holder(earlier[-1])) and holder.is_alive():
-            raise self.busy(f" (process {holder.pid} on {holder.host})")
-        self.name = f"{int(earlier[-1]) + 1 if earlier else 1:012}"
+            raise self.busy_error(f" (process {holder.pid} on {holder.host})")
+        number = int(earlier[-1]) + 1 if earlier else 1
+        self.name = f"{number:012}"
         try:
-            files.create(f"{self.folder}/{self.name}", self.claim(time.time()))
+            files.create(f"{self.folder}/{self.name}", self.lease_content(time.time()))
         except FileExistsError:
-            raise self.busy("") from None
+            raise self.busy_error("") from None
         self.check()
         for name in earlier:
             files.remove(f"{self.folder}/{name}")
@@ -60,9 +65,10 @@ class Lease:
         self.released.set()
         self.renewer.join()
         with suppress(Exception):  # on a full disk the lease ends with this process
-            files.write_bytes(f"{self.folder}/{self.name}", self.claim(0))
+            files.write_bytes(f"{self.folder}/{self.name}", self.lease_content(0))
 
     def holder(self, name: str) -> Holder | None:
+        """Read a lease file. Return None if it is missing or incomplete."""
         for _ in range(2):
             try:
                 return msgspec.json.decode(files.read_bytes(f"{self.folder}/{name}"), type=Holder)
@@ -71,21 +77,21 @@ class Lease:
         return None
 
     def check(self) -> None:
-        """Called before each commit: a writer that slept past its lease must not write."""
+        """Raise if another command has taken the lease over, as after a long pause. Call it before each commit."""
         if files.names_in(self.folder)[-1:] != [self.name]:
-            raise self.busy("")
+            raise self.busy_error("")
 
     def keep_renewing(self) -> None:
         while not self.released.wait(RENEW_SECONDS):
             with suppress(Exception):  # an object store's client has errors of its own; the next try may work
-                files.write_bytes(f"{self.folder}/{self.name}", self.claim(time.time()))
+                files.write_bytes(f"{self.folder}/{self.name}", self.lease_content(time.time()))
 
     @staticmethod
-    def claim(renewed: float) -> bytes:
+    def lease_content(renewed: float) -> bytes:
         return msgspec.json.encode(Holder(socket.gethostname(), os.getpid(), renewed))
 
     @staticmethod
-    def busy(who: str) -> UserError:
+    def busy_error(who: str) -> UserError:
         return UserError(
             f"Another command{who} is writing to this workspace. Wait for it to end. "
             f"If it has died, the workspace is free within {EXPIRY_SECONDS // 60} minutes."

@@ -7,9 +7,11 @@ SCANNED_TABLES = ("mod_replies", "comments", "submissions")
 
 
 class ScannedFile(Struct):
+    """A dump file that was scanned, with the counts of its lines."""
+
     uri: str
     counts: dict[str, int]
-    # Some of its records are in other files too, so it is read again when any file goes.
+    # Some of its records are in other files too, so it is read again when any file is removed.
     overlaps: bool = False
     record_version: int = 1
     # It was absent when other records came to be wanted, so it is read again if it comes back.
@@ -17,9 +19,9 @@ class ScannedFile(Struct):
 
 
 class Ledger(Struct):
-    """Rows of a file that is not listed are from a run that died."""
+    """The files whose scan is finished. Rows of any other file were left by a run that died."""
 
-    # Stands for which records were wanted. A file is not read twice for the same selection.
+    # A digest of which records were wanted. A file is not read twice for the same selection.
     selection_key: str = msgspec.field(default="", name="purpose")
     version: int | None = None  # of the Delta table
     files: dict[int, ScannedFile] = {}  # by the `source` of their rows

@@ -12,7 +12,7 @@ class StageRecord(Struct):
 
     fingerprint: dict[str, Any]  # all that its result depends on
     version: int  # of the Delta table
-    token: str  # stands for this result in the fingerprints of later stages
+    token: str  # identifies this result in the fingerprints of later stages
     seconds: float
     kept: int
     dropped: dict[str, int]  # rows by drop reason

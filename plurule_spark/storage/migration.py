@@ -24,6 +24,7 @@ QWEN_PROMPT = "Instruct: Which rule is this moderator's comment referring to?\nQ
 
 
 def read(uri: str, columns: list[str], condition: str | None = None) -> Iterator[pa.RecordBatch]:
+    """Stream these columns of a table, or nothing if it does not exist."""
     if delta.latest_version(uri) is not None:
         yield from delta.read(delta.open_table(uri), columns, condition)
 
@@ -47,7 +48,10 @@ def ends_in_zeros(uri: str) -> bool:
 
 
 def has_unchecked_instances(workspace_uri: str) -> bool:
-    """Whether an instance may hold a comment that was taken down. No post or ancestor is newer than these."""
+    """Whether an instance may hold a comment whose takedown mark format 1 ignored.
+
+    Only the reply and the compliant thread are checked, since no post or violating comment is newer than the reply.
+    """
     for batch in read(f"{workspace_uri}/instances", ["mod_comment", "compliant_thread"]):
         for comments in (batch["mod_comment"], batch["compliant_thread"].flatten()):
             if (pc.max(comments.field("created_utc")).as_py() or 0) >= MARKED_FROM:

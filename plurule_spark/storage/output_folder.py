@@ -15,13 +15,15 @@ from plurule_spark.errors import UserError
 
 
 class Copy(NamedTuple):
-    """Content that is read only when it is written, since the images do not fit in memory together."""
+    """A file to copy. It is read only when it is written, since the images do not fit in memory together."""
 
     uri: str
     sha256: str
 
 
 class Listing(Struct):
+    """The content of the hidden file that lists what a command wrote: each file's hashes, by its name."""
+
     # While a file is being replaced it has two hashes, so that it is still ours if the command is killed.
     sha256: dict[str, list[str]]
     version: str = ""
@@ -32,7 +34,10 @@ def sha256_of(content: bytes | Copy) -> str:
 
 
 class OutputFolder:
-    """A file is a command's own while its content is what that command's hidden listing says."""
+    """Writes a command's files without touching the user's.
+
+    A file belongs to the command as long as its hash is the one in the command's hidden listing.
+    """
 
     def __init__(self, place: str, command: str) -> None:
         self.uri, self.command = files.absolute(place), command
@@ -60,7 +65,7 @@ class OutputFolder:
         return files.is_local(self.system) and os.path.islink(f"{self.path}/{name}")
 
     def read(self, name: str) -> bytes:
-        """Empty where there is no such file."""
+        """Read a file of the folder. A missing file gives empty bytes."""
         return files.read_bytes(f"{self.uri}/{name}") if self.system.isfile(f"{self.path}/{name}") else b""
 
     def listed(self) -> list[str]:
@@ -68,28 +73,36 @@ class OutputFolder:
         return [name for name in self.listing.sha256 if ".." not in name.split("/") and self.exists(name)]
 
     def adopt(self, names: Collection[str]) -> None:
-        """Takes files as ours that were written before listings had hashes."""
+        """Treat these files as the command's own. They were written before listings had hashes."""
         self.own.update({name: sha256_of(self.read(name)) for name in names if not self.is_link(name)})
 
     @cached_property
     def own(self) -> dict[str, str]:
+        """The hashes, by name, of the files that the command wrote and that are unchanged since."""
         now = {name: sha256_of(self.read(name)) for name in self.listed() if not self.is_link(name)}
         return {name: sha256 for name, sha256 in now.items() if sha256 in self.listing.sha256[name]}
 
     def refusal(self, name: str) -> UserError:
+        """The error for a file that is in the way and is not the command's own."""
         return UserError(
             f"{self.uri}/{name} was not written by plurule {self.command}, or has been changed since. "
             "Nothing was written. Move it away, or give another --out."
         )
 
     def check_folders(self, names: Collection[str]) -> None:
+        """Refuse if a file stands where one of these names needs a folder."""
+        if not files.is_local(self.system):
+            return
         parents = {parent for name in names for parent in PurePosixPath(f"{self.path}/{name}").parents}
-        for parent in sorted(map(str, parents)) if files.is_local(self.system) else []:
+        for parent in sorted(map(str, parents)):
             if os.path.lexists(parent) and not os.path.isdir(parent):
                 raise UserError(f"{parent} is not a folder. Nothing was written. Move it away, or give another --out.")
 
     def write(self, contents: Mapping[str, bytes | Copy], keep: Collection[str] = (), version: str = "") -> list[str]:
-        """Writes in the order given, or refuses and writes nothing. Removes and returns our other files but `keep`."""
+        """Write `contents` in order, or refuse and write nothing if a user's file is in the way.
+
+        Delete the command's other files, except those in `keep`, and return their names.
+        """
         self.check_folders(contents)
         new = {}
         for name, content in contents.items():
@@ -98,10 +111,10 @@ class OutputFolder:
             elif sha256_of(self.read(name)) != sha256_of(content):  # an equal file will do, and stays the user's
                 raise self.refusal(name)
         stale = [name for name in self.own if name not in contents and name not in keep]
-        meanwhile = {name: [sha256] for name, sha256 in self.own.items()}
+        old_and_new = {name: [sha256] for name, sha256 in self.own.items()}
         for name, sha256 in new.items():
-            meanwhile.setdefault(name, []).append(sha256)
-        self.save(Listing(meanwhile))
+            old_and_new.setdefault(name, []).append(sha256)
+        self.save(Listing(old_and_new))
         for name in stale:
             files.remove(f"{self.uri}/{name}")
             del self.own[name]

@@ -144,11 +144,11 @@ class Workspace:
         return delta.read(delta.open_table(self.table_uri(table), version), columns, delta.equals(equal)).read_all()
 
     def select(self, table: str, columns: Sequence[str] | None = None, **equal: str) -> list[dict[str, Any]]:
-        """The same as dictionaries. A table that does not exist has no rows."""
+        """These columns of the rows that have these values, as dictionaries. A missing table has no rows."""
         return [row for batch in self.batches(table, columns, latest=False, **equal) for row in batch.to_pylist()]
 
     def rows(self, table: str, row_type: type[Row], **equal: str) -> list[Row]:
-        """The same as Structs, whose fields name the columns to read."""
+        """The rows that have these values, as Structs. The fields of `row_type` name the columns to read."""
         found = self.select(table, schema_of(cast(type, row_type)).names, **equal)
         # A column that is newer than a row is null in it, and then takes its default.
         for field in msgspec.structs.fields(cast(Any, row_type)):

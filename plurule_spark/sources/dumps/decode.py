@@ -1,4 +1,4 @@
-"""A compressed file as blocks of whole lines, with proof that it was read to its end."""
+"""Decompressing a file into blocks of whole lines, and detecting a truncated or damaged file."""
 
 import bz2
 import gzip
@@ -15,10 +15,10 @@ from plurule_spark import files
 from plurule_spark.errors import UserError
 
 BLOCK_BYTES = 1 << 20  # stays in the CPU's cache between decoding and searching
-SLACK_BYTES = 16  # the byte filter reads whole words, which can reach past the last line
+PADDING_BYTES = 16  # the byte filter reads whole words, which can reach past the last line
 
-# zstandard accepts a cut-off file in silence, and bz2 and lzma a damaged later stream. So one
-# more stream of our own follows the file's, and only a decoder that ended cleanly gives it back.
+# zstandard raises no error on a truncated file, nor do bz2 and lzma on a damaged later stream.
+# So this mark is appended as one more compressed stream: only a decoder that ended cleanly returns it.
 END_MARK = b"\x01end of dump" * 32
 
 # Real dumps have a few NUL bytes before some lines. A download that is unfinished leaves whole disk blocks of them.
@@ -27,7 +27,7 @@ UNWRITTEN_BLOCK = bytes(4096)
 
 @cache
 def zstd_context() -> zstandard.ZstdDecompressor:
-    """One for each process: mapping a new 2 GiB window for every file costs more than decoding."""
+    """The process's one decompressor. Mapping a new 2 GiB window for every file costs more than decoding."""
     return zstandard.ZstdDecompressor(max_window_size=1 << 31)
 
 
@@ -44,7 +44,7 @@ CODECS: dict[str, tuple[Callable[[Any], Any], bytes]] = {
 
 
 class MarkedSource:
-    """A file's bytes, then the end mark."""
+    """A stream that gives a file's bytes and then the end mark."""
 
     def __init__(self, stream: BinaryIO, mark: bytes, on_read: Callable[[int], object]) -> None:
         self.stream, self.mark, self.on_read = stream, mark, on_read
@@ -68,15 +68,17 @@ class MarkedSource:
 
 
 def damaged(uri: str) -> UserError:
+    """The error for a truncated or damaged file."""
     return UserError(f"{uri} is cut off or damaged, so none of it was used. Download it again, or move it away.")
 
 
 def blocks(
     file: files.File, max_line_bytes: int, on_read: Callable[[int], object] = lambda _: None
 ) -> Generator[tuple[bytearray, int, bool], None, None]:
-    """(buffer, length, unended): the buffer holds whole lines up to length, until the next block.
+    """Yield a file as (buffer, length, lacked_newline), where `buffer[:length]` holds whole lines.
 
-    `unended` marks a last line that had no newline, and was given one.
+    The buffer is reused for the next block. `lacked_newline` is true for a last line that was given its newline
+    here. `on_read` is called with the number of compressed bytes of each read.
     """
     open_codec, mark = CODECS.get(file.name.rsplit(".", 1)[-1].lower(), (None, END_MARK))
     if open_codec and not file.size:
@@ -94,14 +96,16 @@ def blocks(
 
 
 def whole_lines(reader: Any, uri: str, max_line_bytes: int) -> Iterator[tuple[bytearray, int, bool]]:
-    buffer, filled = bytearray(BLOCK_BYTES + SLACK_BYTES), 0
-    is_plain = isinstance(reader, MarkedSource)  # no decoder vouches for its bytes
-    while count := reader.readinto(memoryview(buffer)[filled:-SLACK_BYTES]):
+    """Cut a decompressed stream into blocks at line ends, and check that it ends with the end mark."""
+    buffer, filled = bytearray(BLOCK_BYTES + PADDING_BYTES), 0
+    is_plain = isinstance(reader, MarkedSource)  # no checksum protects an uncompressed file
+    while count := reader.readinto(memoryview(buffer)[filled:-PADDING_BYTES]):
         length = buffer.rfind(b"\n", filled, filled + count) + 1
         filled += count
         if is_plain and Str(memoryview(buffer)[:filled]).find(UNWRITTEN_BLOCK) >= 0:
             raise damaged(uri)
-        if (buffer.find(b"\n", 0, length) if length else filled - len(END_MARK)) > max_line_bytes:
+        first_line_bytes = buffer.find(b"\n", 0, length) if length else filled - len(END_MARK)
+        if first_line_bytes > max_line_bytes:
             if buffer.find(UNWRITTEN_BLOCK, 0, filled) >= 0:
                 raise damaged(uri)
             raise UserError(
@@ -112,7 +116,7 @@ def whole_lines(reader: Any, uri: str, max_line_bytes: int) -> Iterator[tuple[by
             yield buffer, length, False
             buffer[: filled - length] = buffer[length:filled]
             filled -= length
-        elif filled + SLACK_BYTES == len(buffer):
+        elif filled + PADDING_BYTES == len(buffer):
             buffer = buffer + bytes(len(buffer))
     if not buffer.endswith(END_MARK, 0, filled) or buffer.endswith(b"\0\0" + END_MARK, 0, filled):
         raise damaged(uri)

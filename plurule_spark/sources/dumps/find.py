@@ -19,6 +19,8 @@ NAMING = "Name dumps like RC_2021-03.zst, RS_2021-03.zst, NAME_comments.zst or N
 
 
 class Dump(NamedTuple):
+    """A dump file, with the kind of record and the month or subreddit that its name gives."""
+
     file: files.File
     kind: Kind
     source: int  # marks this file's rows in a table
@@ -26,7 +28,10 @@ class Dump(NamedTuple):
     subreddit: str | None = None
 
     def can_hold(self, subreddits: Collection[str]) -> bool:
-        """A name such as x_2021_comments.zst or all_comments.zst is not simply a subreddit's."""
+        """Whether the file's name allows records of any of these subreddits.
+
+        `x_2021_comments.zst` counts as the file of r/x too, and `all_comments.zst` can hold any subreddit.
+        """
         name = self.subreddit
         # The download tool writes r_NAME, and a subreddit's own name can start with r_ too.
         forms = {name, name.removeprefix("r_")} if name else set()
@@ -35,12 +40,13 @@ class Dump(NamedTuple):
 
 
 def source_of(file: files.File) -> int:
-    """A number for this file. Another size or time of change makes it another file."""
+    """A 63-bit id for a file, from its URI, size and modification stamp."""
     digest = hashlib.sha256(repr(tuple(file)).encode()).digest()
     return int.from_bytes(digest[:8]) >> 1
 
 
 def recognise(file: files.File) -> Dump | None:
+    """The dump that a file's name describes, or None if it is not named like one."""
     if named := MONTHLY.fullmatch(file.name):
         kind: Kind = "comments" if named["kind"].upper() == "C" else "submissions"
         return Dump(file, kind, source_of(file), month=named["month"])
@@ -51,9 +57,9 @@ def recognise(file: files.File) -> Dump | None:
 
 
 def find_dumps(places: Sequence[str], may_be_none: bool = False) -> tuple[list[Dump], list[files.File]]:
-    """The dumps at these places, and the data files there whose names are not a dump's."""
+    """Find the dumps under these paths. Also return the data files there that are not named like dumps."""
     given = set(map(files.absolute, places))
-    dumps, passed_over = [], []
+    dumps, unrecognised = [], []
     for file in files.list_files(places):
         if file.name.endswith(".zst_blocks"):
             raise UserError(f"{file.uri} is a .zst_blocks container, which is not read. Use the .zst release.")
@@ -62,14 +68,15 @@ def find_dumps(places: Sequence[str], may_be_none: bool = False) -> tuple[list[D
         elif file.uri in given:
             raise UserError(f"Cannot tell whether {file.uri} holds comments or submissions. {NAMING}")
         elif re.search(rf"{ENDING}$|^R[CS]_|_(comments|submissions|posts)\.", file.name, re.I):
-            passed_over.append(file)
+            unrecognised.append(file)
     if not dumps and not may_be_none:
         raise UserError(f"No dump found in {', '.join(places)}. {NAMING}")
-    return dumps, passed_over
+    return dumps, unrecognised
 
 
 def of_subreddits(dumps: Sequence[Dump], only: Collection[str]) -> list[Dump]:
-    own = [dump for dump in dumps if not only or dump.can_hold(only)]
-    if skipped := sorted(set(dumps) - set(own)):
+    """Keep the dumps that can hold the subreddits in `only`, or all if it is empty. Report the others."""
+    kept = [dump for dump in dumps if not only or dump.can_hold(only)]
+    if skipped := sorted(set(dumps) - set(kept)):
         say(f"Not read, as it is named after another subreddit: {skipped[0].file.uri} ({len(skipped):,} such file(s))")
-    return own
+    return kept

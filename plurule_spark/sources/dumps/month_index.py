@@ -1,7 +1,7 @@
 """Which dump files can hold a record, when only its id and subreddit are known.
 
-Ids rise with time, so the first lines of the monthly files, wherever in their month they lie, tell
-between which two moments an id was given out. A month outside that span cannot hold it.
+Ids rise with time. So the first lines of the monthly files give the earliest and latest time at which an id can
+have been created, and a month outside that range cannot hold it.
 """
 
 import bisect
@@ -17,13 +17,15 @@ from plurule_spark.sources.dumps.find import Dump
 from plurule_spark.sources.dumps.read import PARSERS
 from plurule_spark.sources.dumps.records import UNREADABLE
 
-SLACK_SECONDS = 86_400  # files are not strictly in time order
+MARGIN_SECONDS = 86_400  # files are not strictly in time order
 IDS_RISE_UNTIL = "2026-04"
 HEAD_LINES = 20
 AFTER = "after "
 
 
-class Landmark(NamedTuple):
+class DatedId(NamedTuple):
+    """A record's id as a number, and its creation time in Unix seconds."""
+
     number: int
     second: int
 
@@ -36,45 +38,51 @@ def month_start(month: str) -> int:
     return calendar.timegm(time.strptime(month, "%Y-%m"))
 
 
-def head_of(dump: Dump, max_line_bytes: int) -> list[Landmark]:
-    landmarks = []
+def first_ids(dump: Dump, max_line_bytes: int) -> list[DatedId]:
+    """Read the ids and times of a dump's first lines."""
+    dated_ids = []
     with closing(blocks(dump.file, max_line_bytes)) as stream:
         buffer, length, _ = next(stream, (bytearray(), 0, False))
         for line in buffer[:length].split(b"\n", HEAD_LINES)[:HEAD_LINES]:
             with suppress(*UNREADABLE):
                 record = PARSERS[dump.kind](line).record()
-                landmarks.append(Landmark(int(record.id, 36), record.created_utc))
-    return landmarks
+                dated_ids.append(DatedId(int(record.id, 36), record.created_utc))
+    return dated_ids
 
 
 class MonthIndex:
+    """Finds the dump files that can hold given ids."""
+
     def __init__(self, dumps: Sequence[Dump], max_line_bytes: int) -> None:
         self.dumps = dumps
         self.dated: dict[Dump, str] = {}
-        landmarks = []
+        dated_ids = []
         for dump in dumps:
             if dump.month and dump.month <= IDS_RISE_UNTIL:
-                head = head_of(dump, max_line_bytes)
-                # A file whose lines are not of its month is judged by neither its name nor its ids.
+                head = first_ids(dump, max_line_bytes)
+                # A file whose lines are not of its month is not indexed, so it is always scanned.
                 if head and all(
-                    -SLACK_SECONDS < mark.second - month_start(dump.month) < 33 * SLACK_SECONDS for mark in head
+                    -MARGIN_SECONDS < dated.second - month_start(dump.month) < 33 * MARGIN_SECONDS for dated in head
                 ):
                     self.dated[dump] = dump.month
-                    landmarks += head
-        self.landmarks = sorted(landmarks)
-        if any(later.second < earlier.second - SLACK_SECONDS for earlier, later in pairwise(self.landmarks)):
-            self.dated, self.landmarks = {}, []
+                    dated_ids += head
+        self.dated_ids = sorted(dated_ids)
+        if any(later.second < earlier.second - MARGIN_SECONDS for earlier, later in pairwise(self.dated_ids)):
+            self.dated, self.dated_ids = {}, []  # these ids do not rise with time
 
-    def span(self, name: str, slack: int = 0) -> tuple[str, str]:
-        """The first and last month in which this id can have been given out; open ends are "" and "9999"."""
-        place = bisect.bisect_right(self.landmarks, int(name, 36), key=lambda mark: mark.number)
-        first = month_of(self.landmarks[place - 1].second - slack) if place else ""
-        return first, month_of(self.landmarks[place].second + slack) if place < len(self.landmarks) else "9999"
+    def span(self, name: str, margin: int = 0) -> tuple[str, str]:
+        """The first and last month in which this id can have been created. Open ends are "" and "9999"."""
+        place = bisect.bisect_right(self.dated_ids, int(name, 36), key=lambda dated: dated.number)
+        first = month_of(self.dated_ids[place - 1].second - margin) if place else ""
+        return first, month_of(self.dated_ids[place].second + margin) if place < len(self.dated_ids) else "9999"
 
     def files_for(self, wanted: Mapping[str, str], likely_only: bool) -> list[Dump]:
-        """`wanted` maps ids to subreddits. The likely month of an id is the last that starts before it."""
+        """The dumps that can hold the `wanted` ids, which map to their subreddits.
+
+        With `likely_only`, an id is sought only in the last month that starts before it.
+        """
         subreddits = set(wanted.values())
-        spans = {self.span(name, 0 if likely_only else SLACK_SECONDS) for name in wanted}
+        spans = {self.span(name, 0 if likely_only else MARGIN_SECONDS) for name in wanted}
 
         def can_hold(dump: Dump) -> bool:
             if dump not in self.dated:
@@ -84,8 +92,8 @@ class MonthIndex:
         return list(filter(can_hold, self.dumps))
 
     def gaps(self, wanted: Mapping[str, str]) -> dict[str, set[str]]:
-        """For each subreddit that has no file of its own, the absent months that may hold its records."""
-        own = {
+        """For each subreddit that has no file of its own, the missing months that may hold its wanted ids."""
+        with_own_file = {
             name
             for dump in self.dumps
             if dump.subreddit
@@ -93,15 +101,18 @@ class MonthIndex:
         }
         months = {dump.month for dump in self.dumps if dump.month}
         gaps: dict[str, set[str]] = {}
-        for subreddit, (first, last) in {
-            (where, self.span(name)) for name, where in wanted.items() if where not in own
-        }:
-            if not first or last == "9999":
-                absent = {f"{AFTER}{first}" if first else f"before {last}" if last != "9999" else "any month"}
+        spans = {(subreddit, self.span(name)) for name, subreddit in wanted.items() if subreddit not in with_own_file}
+        for subreddit, (first, last) in spans:
+            if not first and last == "9999":
+                absent = {"any month"}
+            elif not first:
+                absent = {f"before {last}"}
+            elif last == "9999":
+                absent = {f"{AFTER}{first}"}
             else:
                 absent = {
                     month_of(second) for second in range(month_start(first), month_start(last), 14 * 86_400)
                 } - months
-            if absent and (self.landmarks or not months):
+            if absent and (self.dated_ids or not months):
                 gaps.setdefault(subreddit, set()).update(absent)
         return gaps

@@ -1,4 +1,4 @@
-"""The scan of one file: look at bytes, parse the few, and count what happened to the rest."""
+"""Scanning one file: search its bytes, parse only the lines that match, and count the rest."""
 
 import json
 import re
@@ -20,14 +20,21 @@ PARSERS: dict[str, Parser[Any]] = {"comments": Parser(CommentLine), "submissions
 
 
 class Selection(Protocol):
+    """Decides which lines a scan keeps: `find` searches the raw bytes, then `drop_reason` checks each match."""
+
     def find(self, buffer: bytearray, text: Str, lines: int) -> list[int] | None:
         """An offset inside each line that may be wanted, or None to have every line parsed."""
 
-    def refusal(self, line: Any, was_found: bool) -> str | None:
-        """None for a wanted line. Otherwise the reason to count, or "" for none."""
+    def drop_reason(self, line: Any, was_found: bool) -> str | None:
+        """None to keep a parsed line, a reason to drop and count it, or "" to drop it uncounted.
+
+        `was_found` says whether `find` matched the line, as opposed to its whole block being parsed.
+        """
 
 
 class ModeratorReplies:
+    """Selects human moderators' replies to comments, in these subreddits or, if none is given, in all."""
+
     def __init__(self, bot_names: Collection[str], subreddits: Collection[str]) -> None:
         self.bot = re.compile("|".join(re.escape(name.lower()) for name in bot_names) or "(?!)")
         self.subreddits = frozenset(subreddits)
@@ -36,7 +43,7 @@ class ModeratorReplies:
         # The value alone, because some dumps have a space after each colon.
         return list(ends_of(b'"moderator"', text).tolist())
 
-    def refusal(self, line: CommentLine, was_found: bool) -> str | None:
+    def drop_reason(self, line: CommentLine, was_found: bool) -> str | None:
         if line.distinguished != "moderator":
             return ""
         if self.subreddits and line.subreddit.lower() not in self.subreddits:
@@ -49,6 +56,8 @@ class ModeratorReplies:
 
 
 class WantedIds:
+    """Selects the lines that an `IdSearch` matches."""
+
     def __init__(self, search: IdSearch) -> None:
         self.search = search
         # An `id` can also belong to an award or a crosspost's parent. `link_id` is never nested.
@@ -58,14 +67,14 @@ class WantedIds:
         offsets, seen = self.search.find(buffer, text)
         return offsets if seen >= lines else None
 
-    def refusal(self, line: Any, was_found: bool) -> str | None:
+    def drop_reason(self, line: Any, was_found: bool) -> str | None:
         if was_found and not self.can_be_nested:
             return None
         return None if getattr(line, self.search.field).removeprefix("t3_") in self.search else ""
 
 
 def looks_regular(buffer: bytearray, text: Str, lines: int, parse: Parser[Any]) -> bool:
-    """Whether every line is enclosed in braces and a few of them, from end to end, are records."""
+    """Whether a block is safe to search as bytes: each line is in braces, and four sampled lines parse."""
     ending = b"}\r\n" if buffer.endswith(b"\r\n", 0, len(text)) else b"}\n"
     if not buffer.endswith(ending, 0, len(text)) or text.count(ending + b"{") != lines - 1:
         return False
@@ -78,6 +87,7 @@ def looks_regular(buffer: bytearray, text: Str, lines: int, parse: Parser[Any]) 
 
 
 def lines_at(buffer: bytearray, offsets: list[int]) -> Iterator[bytearray]:
+    """Yield the lines that hold these ascending offsets, each once."""
     end = -1
     for offset in offsets:
         if offset > end:
@@ -86,6 +96,7 @@ def lines_at(buffer: bytearray, offsets: list[int]) -> Iterator[bytearray]:
 
 
 def is_too_unreadable(counts: Mapping[str, int], limits: Scan) -> bool:
+    """Whether a file's share of unreadable lines is over `scan.max_unreadable_share`."""
     bad, total, share = counts.get("unreadable", 0), counts.get("lines", 0), limits.max_unreadable_share
     # One stray line in a tiny file should not stop a scan of 80,000 files.
     return bad > share * total and (bad > 1 or bad == total or not share)
@@ -99,13 +110,17 @@ def read(
     on_read: Callable[[int], object] = lambda _: None,
     kept_lines: list[bytearray] | None = None,
 ) -> Iterator[list[Any]]:
-    """The wanted records, a block at a time. Nothing may be kept from a file that raises."""
-    parse, refusal = PARSERS[dump.kind], selection.refusal
+    """Yield a dump's selected records, one list for each block, and add to `counts` what became of its lines.
+
+    The raw lines of those records are appended to `kept_lines`, if it is given. If this raises, the caller must
+    discard all that it yielded.
+    """
+    parse, drop_reason = PARSERS[dump.kind], selection.drop_reason
     first_problem = ""
-    for buffer, length, unended in blocks(dump.file, limits.max_line_mb << 20, on_read):
+    for buffer, length, lacked_newline in blocks(dump.file, limits.max_line_mb << 20, on_read):
         text = Str(memoryview(buffer)[:length])
         count = text.count(b"\n")
-        # Once a file has shown many unreadable lines, all of them are counted.
+        # Once a file has shown many unreadable lines, every line is parsed, so that the count is exact.
         is_regular = counts["unreadable"] * 1000 <= counts["lines"] and looks_regular(buffer, text, count, parse)
         offsets = selection.find(buffer, text, count) if is_regular else None
         lines: Any
@@ -118,16 +133,20 @@ def read(
         for line in lines:
             try:
                 parsed = parse(line)
-                if (reason := refusal(parsed, was_found)) is None:
+                if (reason := drop_reason(parsed, was_found)) is None:
                     records.append(parsed.record())
                     if kept_lines is not None:
                         kept_lines.append(line)
                 elif reason:
                     counts[reason] += 1
                 elif not was_found:
-                    parsed.record()
+                    parsed.record()  # raises if the line is unreadable, so that it is counted
             except UNREADABLE as error:
-                if unended and line.startswith(b"{") and isinstance(error, json.JSONDecodeError | UnicodeDecodeError):
+                if (
+                    lacked_newline
+                    and line.startswith(b"{")
+                    and isinstance(error, json.JSONDecodeError | UnicodeDecodeError)
+                ):
                     raise damaged(dump.file.uri) from None
                 counts["unreadable"] += 1
                 first_problem = first_problem or str(error)[:100]

@@ -1,4 +1,4 @@
-"""Dump lines of every era, as two uniform records."""
+"""Parsing dump lines, whose format changed over the years, into `Comment` and `Submission` records."""
 
 import json
 import re
@@ -24,7 +24,7 @@ TAKEDOWNS_MARKED_FROM = 1_698_796_800
 
 
 class Retrieval(Struct, gc=False):
-    """A record's `_meta`: what had become of it when it was fetched again, 36 hours later."""
+    """A record's `_meta`: its state when the archive fetched it again, 36 hours later."""
 
     is_edited: bool | None = None
     was_deleted_later: bool | None = None
@@ -37,6 +37,8 @@ class Retrieval(Struct, gc=False):
 
 
 class CommentLine(Struct, gc=False):
+    """A comment as the dumps hold it."""
+
     id: str
     link_id: str
     parent_id: str | int | None
@@ -53,6 +55,7 @@ class CommentLine(Struct, gc=False):
     meta: Retrieval | None = msgspec.field(default=None, name="_meta")
 
     def parent(self) -> str | None:
+        """The parent comment's id, or None for a top-level comment. Some dumps give it as a decimal number."""
         parent = self.parent_id
         if isinstance(parent, str):
             if parent.startswith("t1_"):
@@ -65,6 +68,7 @@ class CommentLine(Struct, gc=False):
         return None if name == self.link_id.removeprefix("t3_") else name
 
     def record(self) -> Comment:
+        """Convert to a `Comment`. A withdrawn comment loses its author, body and flair."""
         author, flair = self.author or DELETED, self.author_flair_text
         body = DELETED if self.body is None else self.body
         takedown = self.meta.takedown() if self.meta else None
@@ -77,8 +81,8 @@ class CommentLine(Struct, gc=False):
             self.subreddit.lower(),
             author,
             body,
-            whole(self.created_utc),
-            None if self.score is None else whole(self.score),
+            to_int(self.created_utc),
+            None if self.score is None else to_int(self.score),
             flair,
             self.distinguished,
             self.edited not in (False, None, "", "false", "False", "0") or bool(self.meta and self.meta.is_edited),
@@ -89,6 +93,8 @@ class CommentLine(Struct, gc=False):
 
 
 class SubmissionLine(Struct):
+    """A submission as the dumps hold it."""
+
     id: str
     title: str
     created_utc: int | float | str
@@ -111,6 +117,7 @@ class SubmissionLine(Struct):
     meta: Retrieval | None = msgspec.field(default=None, name="_meta")
 
     def record(self) -> Submission:
+        """Convert to a `Submission`. One that was taken down keeps only its id, time and subreddit."""
         if self.meta and self.meta.was_deleted_later:
             blank = SubmissionLine(self.id, DELETED, self.created_utc, self.subreddit)
             return msgspec.structs.replace(blank.record(), takedown="withdrawn")
@@ -123,7 +130,7 @@ class SubmissionLine(Struct):
             title=self.title,
             selftext=self.selftext or "",
             url=self.url,
-            created_utc=whole(self.created_utc),
+            created_utc=to_int(self.created_utc),
             flair=self.link_flair_text,
             distinguished=self.distinguished,
             over_18=bool(self.over_18),
@@ -138,7 +145,8 @@ class SubmissionLine(Struct):
         )
 
 
-def whole(value: int | float | str) -> int:
+def to_int(value: int | float | str) -> int:
+    """Convert a time or a score, which the dumps hold as an integer, a float or a string."""
     number = value if type(value) is int else int(float(value))
     if not -(10**11) < number < 10**11:
         raise ValueError(f"{number} is neither a time in seconds nor a score")
@@ -152,6 +160,8 @@ def base36(number: int) -> str:
 
 
 class Parser(Generic[Line]):
+    """Decodes one JSON line as `line_type`."""
+
     def __init__(self, line_type: type[Line]) -> None:
         self.decode = msgspec.json.Decoder(line_type, strict=False).decode
 

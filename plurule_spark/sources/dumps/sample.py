@@ -1,4 +1,4 @@
-"""`sample`: a small dump set of whole discussions, cut from a large one with the fast scan. It needs no JVM."""
+"""`sample`: copying whole discussions from a large dump set into a small one. It needs no JVM."""
 
 import multiprocessing
 import os
@@ -28,7 +28,7 @@ LOWER_CASE = np.uint64(0x2020202020202020)
 
 
 class ShareOfDiscussions(IdSearch):
-    """Decides by a hash of the id, so that every file agrees without knowing of the others."""
+    """Matches a share of the discussions by a hash of their id, so that all files agree on which."""
 
     def __init__(self, share: float, seed: int) -> None:
         super().__init__("link_id", keys_of([]))
@@ -44,29 +44,33 @@ class ShareOfDiscussions(IdSearch):
         return bool(self.holds(np.array([key_of(name)]))[0])
 
 
-class AnyCase(IdSearch):
+class CaseInsensitiveSearch(IdSearch):
+    """Matches names in any letter case. Its keys must have the `LOWER_CASE` bits set."""
+
     def holds(self, keys: Keys) -> NDArray[np.bool_]:
         return super().holds(keys | LOWER_CASE)
 
 
 class Discussions:
+    """Selects the comments of a share of the discussions, in these subreddits or, if none is given, in all."""
+
     def __init__(self, subreddits: Sequence[str], share: float, seed: int) -> None:
         self.subreddits, self.share = set(subreddits), ShareOfDiscussions(share, seed)
-        by_name = AnyCase("subreddit", np.unique(keys_of(subreddits) | LOWER_CASE))
-        self.hint = WantedIds(by_name if subreddits else self.share)
+        by_name = CaseInsensitiveSearch("subreddit", np.unique(keys_of(subreddits) | LOWER_CASE))
+        self.search = WantedIds(by_name if subreddits else self.share)
 
     def find(self, buffer: bytearray, text: Str, lines: int) -> list[int] | None:
-        return self.hint.find(buffer, text, lines)
+        return self.search.find(buffer, text, lines)
 
-    def refusal(self, line: Any, was_found: bool) -> str | None:
+    def drop_reason(self, line: Any, was_found: bool) -> str | None:
         if not self.subreddits:
-            return self.hint.refusal(line, was_found)
-        is_drawn = self.share.share == 1 or line.link_id.removeprefix("t3_") in self.share
-        return None if line.subreddit.lower() in self.subreddits and is_drawn else ""
+            return self.search.drop_reason(line, was_found)
+        is_sampled = self.share.share == 1 or line.link_id.removeprefix("t3_") in self.share
+        return None if line.subreddit.lower() in self.subreddits and is_sampled else ""
 
 
 def copy_lines(dump: Dump, selection: Selection, limits: Scan, target: Path) -> tuple[Counter[str], set[str]]:
-    """The counts, and the discussions of the comments that were kept."""
+    """Copy a dump's selected lines to `target`. Return the counts, and the ids of the copied discussions."""
     counts, lines, discussions = Counter[str](), list[bytearray](), set[str]()
     target.parent.mkdir(parents=True, exist_ok=True)
     with zstandard.ZstdCompressor(write_checksum=True).stream_writer(target.open("wb")) as stream:
@@ -80,7 +84,7 @@ def copy_lines(dump: Dump, selection: Selection, limits: Scan, target: Path) -> 
 
 
 def target_names(dumps: Sequence[Dump]) -> dict[Dump, str]:
-    """Each keeps its name, as .zst. Files of one name from different folders go to numbered folders."""
+    """The output name of each dump: its of_kind, as .zst. Repeated names go into numbered folders."""
     seen, names = Counter[str](), {}
     for dump in dumps:
         name = re.sub(f"(?i){ENDING}$", "", dump.file.name) + ".zst"
@@ -89,16 +93,18 @@ def target_names(dumps: Sequence[Dump]) -> dict[Dump, str]:
     return names
 
 
-def cut(dumps: Sequence[Dump], selection: Selection, settings: Settings, folder: Path) -> Counter[str]:
+def copy_discussions(dumps: Sequence[Dump], selection: Selection, settings: Settings, folder: Path) -> Counter[str]:
+    """Copy the selected comments and then their submissions into `folder`, in parallel. Return the totals."""
     names, totals, discussions = target_names(dumps), Counter[str](), set[str]()
     # Not a fork: a notebook's process has threads.
     pool = ProcessPoolExecutor(local_cores(settings.spark), multiprocessing.get_context("spawn"))
     try:
         with bar("sample", sum(dump.file.size for dump in dumps), "B") as progress:
             for kind in ("comments", "submissions"):
-                own = sorted((dump for dump in dumps if dump.kind == kind), key=lambda dump: -dump.file.size)
+                of_kind = sorted((dump for dump in dumps if dump.kind == kind), key=lambda dump: -dump.file.size)
                 tasks = {
-                    pool.submit(copy_lines, dump, selection, settings.scan, folder / names[dump]): dump for dump in own
+                    pool.submit(copy_lines, dump, selection, settings.scan, folder / names[dump]): dump
+                    for dump in of_kind
                 }
                 for task in as_completed(tasks):
                     counts, found = task.result()
@@ -114,16 +120,17 @@ def cut(dumps: Sequence[Dump], selection: Selection, settings: Settings, folder:
 
 
 def sample(settings: Settings, places: Sequence[str], out: str, only: Sequence[str], share: float | None) -> None:
+    """Write a sample of the dumps to the new folder `out`."""
     if (share is None and not only) or (share is not None and not 0 < share <= 1):
         raise UserError("Give --subreddits, or a --share above 0 and up to 1, or both.")
     if "://" in (out := files.absolute(out)) or files.names_in(out):
         raise UserError(f"--out must be a new or empty local folder, and {out} is not.")
     dumps = of_subreddits(find_dumps(places)[0], only)
-    # Hidden until it is whole: a sample that lacks a month would look like any other.
+    # Hidden until it is finished, since an interrupted sample would look complete.
     partial = Path(out, ".partial")
     shutil.rmtree(partial, ignore_errors=True)
     try:
-        totals = cut(dumps, Discussions(only, share or 1, settings.seed), settings, partial)
+        totals = copy_discussions(dumps, Discussions(only, share or 1, settings.seed), settings, partial)
         for name in os.listdir(partial):
             os.rename(partial / name, Path(out, name))
     finally:

@@ -1,4 +1,4 @@
-"""Scanning dumps into a Delta table: in groups of files, each file once, each record once."""
+"""Scanning dumps into a Delta table, with one commit for each group of files and one row for each record."""
 
 import hashlib
 from collections import Counter
@@ -28,7 +28,7 @@ from plurule_spark.storage.job import Counts, Job
 from plurule_spark.storage.ledger import Ledger, ScannedFile
 
 LINES_WORTH_GUARDING = 100_000_000  # some minutes of scanning
-IDS_FOR_THE_DRIVER = 2_000_000  # 16 MB of keys, which it sorts sooner than Spark plans a query
+IDS_FOR_THE_DRIVER = 2_000_000  # 16 MB of keys, which the driver sorts faster than Spark plans a query
 SCAN_REASONS = {"duplicate": "Another copy of the record was kept.", "unreadable": "The line is not a JSON record."}
 ID_SCAN_REASONS = {"not_needed": "The record is not part of any wanted discussion.", **SCAN_REASONS}
 
@@ -39,7 +39,7 @@ def selection_key(*selection: object) -> str:
 
 
 class CountsBySource(AccumulatorParam[dict[int, dict[str, int]]]):
-    """A task that Spark runs twice overwrites its own counts."""
+    """Accumulates line counts by file. A task that Spark runs twice overwrites its counts, and adds none."""
 
     def zero(self, value: dict[int, dict[str, int]]) -> dict[int, dict[str, int]]:
         return {}
@@ -99,12 +99,12 @@ class Scanner:
                     self.read_group(tasks, shared, limits, meters)
         shared.unpersist()
         self.write_notes(len(unread))
-        return self.counts(self.remove_copies())
+        return self.counts(self.remove_duplicates())
 
     def scan_for_ids(
         self, dumps: Sequence[Dump], field: str, ids: Iterable[str], limits: Scan, absent: Collection[int] = ()
     ) -> Counts:
-        """The same for the records whose `field` holds one of these ids."""
+        """Scan for the records whose `field` holds one of these ids. See `scan`."""
         chunks = ids.chunks if isinstance(ids, pa.ChunkedArray) else [ids]
         keys = distinct(np.concatenate([keys_of([]), *map(keys_of, chunks)]))
         key = selection_key(field, hashlib.sha256(keys.tobytes()).hexdigest())
@@ -123,7 +123,7 @@ class Scanner:
             ]
 
     def counts(self, kept: int) -> Counts:
-        """What became of every line of the scanned files."""
+        """The number of scanned lines by drop reason. The key None has the rows that are kept."""
         totals: Counter[Any] = Counter()
         for file in self.ledger.files.values():
             totals.update(file.counts)
@@ -132,6 +132,7 @@ class Scanner:
         return {None: kept, "duplicate": found - kept, unwanted: lines - found - totals.total(), **totals}
 
     def save(self) -> None:
+        """Save the ledger with the table's current version."""
         self.ledger.version = self.job.workspace.version(self.table)
         self.job.workspace.save_ledger(self.table, self.ledger)
 
@@ -145,43 +146,45 @@ class Scanner:
         is_same_selection = selection_key == ledger.selection_key
         present, kept = {dump.source for dump in dumps}, {}
         for source, file in ledger.files.items():
-            is_sound = has_rows and file.record_version == RECORD_VERSION and not is_too_unreadable(file.counts, limits)
+            is_reusable = (
+                has_rows and file.record_version == RECORD_VERSION and not is_too_unreadable(file.counts, limits)
+            )
             if source in absent:
-                # More discussions leave its rows right, if incomplete. Other moderator replies do not.
-                if not is_sound or (self.table == "mod_replies" and not is_same_selection):
+                # If more discussions are wanted, its rows are incomplete but still right.
+                # If other moderator replies are wanted, its rows are wrong.
+                if not is_reusable or (self.table == "mod_replies" and not is_same_selection):
                     raise must_read_again(file)
                 kept[source] = msgspec.structs.replace(file, is_incomplete=file.is_incomplete or not is_same_selection)
-            elif source in present and is_sound and is_same_selection and not file.is_incomplete:
+            elif source in present and is_reusable and is_same_selection and not file.is_incomplete:
                 kept[source] = file
         if gone := [file for source, file in ledger.files.items() if source not in present and source not in absent]:
-            if not self.job.workspace.is_imported:  # whose instances keep what was found
-                self.refuse_great_loss(dumps, gone)
+            if not self.job.workspace.is_imported:  # an import's instances already hold the text
+                self.refuse_large_loss(dumps, gone)
             say(f"{self.table}: {len(gone):,} file(s) removed or changed, such as {gone[0].uri}")
         if len(kept) == len(ledger.files):
             return kept
         return {source: file for source, file in kept.items() if source in absent or not file.overlaps}
 
     def keep_only(self, kept: dict[int, ScannedFile], selection_key: str) -> None:
-        """Delete the rows of every other file."""
+        """Delete the rows and ledger entries of all files but `kept`."""
         workspace = self.job.workspace
         if len(kept) == len(self.ledger.files) and workspace.version(self.table) == self.ledger.version:
             self.ledger = Ledger(selection_key, self.ledger.version, kept)
             self.save()
             return
-        # The ledger goes first: rows that it does not list are harmless, and the reverse is not.
+        # Save the ledger first: after a crash, unlisted rows are harmless, but listed files without rows are not.
         self.ledger = Ledger(selection_key, None, kept)
         workspace.save_ledger(self.table, self.ledger)
         if kept:
             self.job.run_sql(f"DELETE FROM {{table}} WHERE source NOT IN ({','.join(map(str, kept))})", self.table)
             self.save()
 
-    def refuse_great_loss(self, dumps: Sequence[Dump], gone: Sequence[ScannedFile]) -> None:
-        """Refuse to throw away hours of scanning, as giving only the new month would."""
+    def refuse_large_loss(self, dumps: Sequence[Dump], gone: Sequence[ScannedFile]) -> None:
+        """Refuse to delete most of a long scan, as a build that is given only the new month would."""
         names = {dump.file.name for dump in dumps}
         lost = sum(file.counts.get("lines", 0) for file in gone if file.uri.rsplit("/", 1)[-1] not in names)
-        if lost > max(
-            LINES_WORTH_GUARDING, sum(file.counts.get("lines", 0) for file in self.ledger.files.values()) / 2
-        ):
+        total = sum(file.counts.get("lines", 0) for file in self.ledger.files.values())
+        if lost > max(LINES_WORTH_GUARDING, total / 2):
             raise UserError(
                 f"Most of the files scanned before are not among --dumps, such as {gone[0].uri}. "
                 f"Give the old files along with the new, or drop them with --force {self.table}."
@@ -209,7 +212,7 @@ class Scanner:
             )
         self.save()
 
-    def remove_copies(self) -> int:
+    def remove_duplicates(self) -> int:
         """Keep one row for each id, and return how many rows are left."""
         workspace = self.job.workspace
         total = workspace.count(self.table)

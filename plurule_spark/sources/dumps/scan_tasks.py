@@ -22,7 +22,10 @@ OPENING_BYTES = 20_000  # opening a file costs about as much as decoding this ma
 
 
 def plan_groups(dumps: Sequence[Dump], slots: int, group_bytes: float) -> list[list[list[Dump]]]:
-    """Groups of tasks of files. The largest files start first, and tiny ones share a task."""
+    """Divide files into groups, each of which is one commit, and each group into tasks.
+
+    The largest files start first, and tiny ones share a task.
+    """
     groups: list[list[Dump]] = [[]]
     size = 0
     for dump in sorted(dumps, key=lambda dump: (-dump.file.size, dump.file.uri)):
@@ -49,7 +52,7 @@ def pack(dumps: Sequence[Dump], slots: int) -> list[list[Dump]]:
 def read_task(
     dumps: Sequence[Dump], selection: Selection, limits: Scan, meter: Meter, counts: dict[int, dict[str, int]]
 ) -> Iterator[pa.RecordBatch]:
-    """The wanted records of these files, with their `source`. Each file's counts are put into `counts`."""
+    """Yield the selected records of these files, with a `source` column. Put each file's counts into `counts`."""
     rows: list[Any] = []
     sources = array("q")
 
@@ -59,13 +62,13 @@ def read_task(
         return full
 
     for dump in dumps:
-        source, tally = dump.source, Counter[str]()
-        for records in read(dump, selection, limits, tally, meter.add):
+        source, file_counts = dump.source, Counter[str]()
+        for records in read(dump, selection, limits, file_counts, meter.add):
             rows += records
             sources += array("q", [source]) * len(records)
             if len(rows) >= BATCH_ROWS:
                 yield batch()
-        counts[source] = dict(tally)
+        counts[source] = dict(file_counts)
     if rows:
         yield batch()
     meter.report()

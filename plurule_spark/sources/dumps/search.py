@@ -1,4 +1,4 @@
-"""Finding the lines of a block that may be wanted, without parsing any. A find is only a hint."""
+"""Searching a block's bytes for ids, without parsing JSON. A match can be false, so the caller checks it."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -14,7 +14,7 @@ Keys = NDArray[np.uint64]
 BEFORE_VALUE = np.zeros(256, np.int64)
 BEFORE_VALUE[list(b' \t:"')] = 1
 SUBMISSION_PREFIX = int.from_bytes(b"t3_", "little")
-ONES, HIGH_BITS, QUOTES = (np.uint64(0x0101010101010101 * byte) for byte in (1, 0x80, ord('"')))
+LOW_BITS, HIGH_BITS, QUOTES = (np.uint64(0x0101010101010101 * byte) for byte in (1, 0x80, ord('"')))
 SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -37,7 +37,7 @@ def keys_of(ids: Iterable[str] | pa.Array) -> Keys:
 
 
 def distinct(keys: Keys) -> Keys:
-    """Many times faster than `np.unique`, which hashes before it sorts."""
+    """Sort keys and drop repeats. This is many times faster than `np.unique`, which hashes before it sorts."""
     ordered = np.sort(keys)
     return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
 
@@ -51,16 +51,18 @@ class IdSearch:
         self.slot_bits = min(26, max(12, len(keys).bit_length() + 5))
 
     def slots(self, keys: Keys) -> NDArray[np.int64]:
+        """Hash keys to positions in `occupied`."""
         return ((keys * SCRAMBLE) >> np.uint64(64 - self.slot_bits)).view(np.int64)
 
     @cached_property
     def occupied(self) -> NDArray[np.bool_]:
-        """Rules out most ids in one memory access, where a binary search takes twenty."""
+        """A one-hash Bloom filter. It rules out most ids in one memory access; a binary search takes twenty."""
         table = np.zeros(1 << self.slot_bits, bool)
         table[self.slots(self.keys)] = True
         return table
 
     def holds(self, keys: Keys) -> NDArray[np.bool_]:
+        """A mask of the keys that are wanted."""
         found = self.occupied[self.slots(keys)]
         likely = keys[found]
         found[found] = self.keys.take(self.keys.searchsorted(likely), mode="clip") == likely
@@ -74,7 +76,7 @@ class IdSearch:
     def find(self, buffer: bytearray, text: Str) -> tuple[list[int], int]:
         """An offset inside each line that may be wanted, and how often the field was seen at all."""
         ends, octets = ends_of(self.needle, text), np.frombuffer(buffer, np.uint8)
-        # A colon or a space follows a name. What follows a text that ends like the name is no id.
+        # A field's name is followed by a colon or a space. Any other match is inside some text.
         starts = ends[BEFORE_VALUE.take(octets.take(ends)) == 1] + 1
         for _ in range(8):
             steps = BEFORE_VALUE.take(octets.take(starts))
@@ -82,11 +84,12 @@ class IdSearch:
                 break
             starts += steps
         words = np.ndarray(len(buffer) - 7, "<u8", buffer, strides=(1,))
+        # Skip the prefix t3_. Multiplying by the mask does it in one pass, with no branch.
         starts += 3 * ((words[starts] & np.uint64(0xFFFFFF)) == SUBMISSION_PREFIX)
         values = words[starts]
         # Keep the bytes before the closing quote: it is the lowest zero byte of `unquoted`.
         unquoted = values ^ QUOTES
-        zeros = (unquoted - ONES) & ~unquoted & HIGH_BITS
+        zeros = (unquoted - LOW_BITS) & ~unquoted & HIGH_BITS
         values &= ((zeros & -zeros) >> np.uint64(7)) - np.uint64(1)
         # A value behind very wide spacing was not reached, and does not count as seen.
         return starts[self.holds(values)].tolist(), 0 if steps.any() else len(starts)

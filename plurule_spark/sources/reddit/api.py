@@ -19,6 +19,8 @@ FAILURES_BEFORE_STOP = 10
 
 
 class Api:
+    """A rate-limited client of the Reddit API, with credentials from the environment."""
+
     def __init__(self) -> None:
         try:
             import praw
@@ -43,7 +45,7 @@ class Api:
         self.next_request, self.failures_in_a_row = 0.0, 0
 
     def get(self, path: str, **query: str | int) -> dict[str, Any]:
-        """The response, or `error` and `reason` as Reddit words a refusal."""
+        """Request a path. Return its JSON, or a dictionary of `error` and `reason` if the request fails."""
         for _ in range(3):
             time.sleep(max(0, self.next_request - time.monotonic()))
             self.next_request = time.monotonic() + SECONDS_PER_REQUEST
@@ -54,7 +56,7 @@ class Api:
                 self.next_request = time.monotonic() + min(600, float(wait or 60))
                 continue
             except self.errors.PrawcoreException as error:
-                body = self.refusal(error)
+                body = self.error_body(error)
             break
         else:
             body = {"error": 429, "reason": FAILED}
@@ -63,7 +65,8 @@ class Api:
             raise UserError("Reddit keeps failing. What was fetched is saved; repeat the command later to resume.")
         return dict(body)
 
-    def refusal(self, error: Any) -> dict[str, Any]:
+    def error_body(self, error: Any) -> dict[str, Any]:
+        """Turn a PRAW error into `error` and `reason`. Raise if the credentials were refused."""
         response = getattr(error, "response", None)
         status = 0 if response is None else response.status_code
         is_token_request = response is not None and response.url.endswith("/access_token")
@@ -73,18 +76,20 @@ class Api:
             or (is_token_request and status in (400, 403))
         ):
             raise UserError("Reddit refused the credentials. Check REDDIT_CLIENT_ID and REDDIT_CLIENT_SECRET.")
-        said = re.search(r'"reason":\s*"(\w{1,30})"', response.text) if response is not None else None
+        if response is not None and (given := re.search(r'"reason":\s*"(\w{1,30})"', response.text)):
+            return {"error": status, "reason": given[1]}
         # A 403 that gives no reason is a block on this client, and says nothing of the subreddit.
-        return {"error": status, "reason": said[1] if said else "not_found" if status in (302, 404) else FAILED}
+        return {"error": status, "reason": "not_found" if status in (302, 404) else FAILED}
 
 
 def saved_status(folder: str, name: str) -> str | None:
+    """The saved result for a subreddit: "ok", the reason that it failed, or None if it was never fetched."""
     uri = f"{folder}/{name}/rules.json"
     return json.loads(files.read_bytes(uri)).get("reason", "ok") if files.exists(uri) else None
 
 
 def fetch_rules(names: Sequence[str], folder: str) -> None:
-    """Only the new ones and those that failed for now are asked for."""
+    """Save each subreddit's description and rules in `folder`. Skip those that have a final result there."""
     if not names:
         raise UserError("Give --subreddits, or a --workspace that is built as far as mod_replies.")
     if bad := [name for name in names if not re.fullmatch(r"\w[\w.:-]{0,50}", name)]:
@@ -95,7 +100,7 @@ def fetch_rules(names: Sequence[str], folder: str) -> None:
         for start in range(0, len(todo), NAMES_PER_REQUEST):
             batch = todo[start : start + NAMES_PER_REQUEST]
             listing = api.get("/api/info", sr_name=",".join(batch))
-            # It leaves out the names that it does not know, and reorders the rest.
+            # Reddit leaves out the names that it does not know, and reorders the rest.
             abouts = {row["data"]["display_name"].lower(): row for row in listing.get("data", {}).get("children", [])}
             for name in batch:
                 rules = api.get(f"/r/{name}/about/rules") if "data" in listing else listing | {"reason": FAILED}

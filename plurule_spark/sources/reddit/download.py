@@ -1,4 +1,4 @@
-"""Downloading images from addresses that strangers wrote."""
+"""Downloading images from untrusted URLs, with limits on size, time and destination."""
 
 import io
 import ipaddress
@@ -21,27 +21,29 @@ FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP")
 HEADERS = {"Accept": "image/*", "Accept-Encoding": "identity", "User-Agent": f"plurule-spark/{__version__}"}
 MAX_REDIRECTS = 8
 ATTEMPTS = 3
-# imgur answers a data centre with 429 for good, so a host is not asked a thousand times.
+# imgur always answers a data centre with 429, so a host that keeps failing is skipped.
 FAILURES_BEFORE_GIVING_UP = 12
 # A 403 is as likely to be a block on this machine as a lost image.
-PASSING_STATUSES = (401, 403, 408, 425, 429)
-# The details of `gone` that settle it. The others, such as a page in place of the image, may be a passing block.
+TEMPORARY_STATUSES = (401, 403, 408, 425, 429)
+# The details of `gone` that are final. Others, such as a page in place of the image, may be a temporary block.
 CERTAINLY_GONE = re.compile(r"HTTP 404|HTTP 410|imgur's placeholder|larger than|more than|not a web address")
 NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
 class UnavailableError(Exception):
+    """An image is gone or may be available later. `pause` is the seconds to wait before a retry."""
+
     def __init__(self, status: Literal["gone", "try_later"], detail: str, pause: float = 0.5) -> None:
         super().__init__(detail)
         self.status, self.pause = status, pause
 
 
 class NotTriedError(UnavailableError):
-    pass
+    """No request was made, because the host keeps failing."""
 
 
 def check_image(data: bytes, limits: Images) -> str:
-    """The file ending, for bytes that decode as an image within the caps."""
+    """Check that bytes decode as an image within the limits, and return its file extension."""
     if len(data) > limits.max_mb * 10**6:
         raise UnavailableError("gone", f"larger than {limits.max_mb} MB")
     try:
@@ -55,6 +57,7 @@ def check_image(data: bytes, limits: Images) -> str:
 
 
 def is_public(address: str) -> bool:
+    """Whether an IP address is public. An IPv6 address that wraps an IPv4 one is judged by the latter."""
     parsed = ipaddress.ip_address(address)
     if isinstance(parsed, ipaddress.IPv6Address):
         inner = ipaddress.IPv4Address(int(parsed) & 0xFFFFFFFF) if parsed in NAT64 else None
@@ -64,29 +67,34 @@ def is_public(address: str) -> bool:
 
 @dataclass
 class Host:
+    """One host's client, its limit on concurrent requests, and its count of consecutive failures."""
+
     client: httpx.Client  # its own, so that a connection checked for one name never serves another
-    turns: threading.Semaphore
+    connections: threading.Semaphore
     failures: int = 0
 
 
 @dataclass
 class Downloader:
+    """A thread-safe downloader that limits and retries requests host by host."""
+
     limits: Images
     hosts: dict[str, Host] = field(default_factory=dict)
-    guard: threading.Lock = field(default_factory=threading.Lock)
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
     def close(self) -> None:
         for host in self.hosts.values():
             host.client.close()
 
     def host(self, name: str) -> Host:
-        with self.guard:
+        with self.lock:
             if name not in self.hosts:
                 client = httpx.Client(headers=HEADERS, timeout=self.limits.timeout_seconds)
                 self.hosts[name] = Host(client, threading.Semaphore(self.limits.per_host))
             return self.hosts[name]
 
     def fetch(self, address: str) -> bytes:
+        """Download a URL, following redirects. Raise UnavailableError if it fails."""
         try:
             url = httpx.URL(address)
             for _ in range(MAX_REDIRECTS + 1):
@@ -94,7 +102,7 @@ class Downloader:
                     raise UnavailableError("gone", "not a web address")
                 if url.path.endswith("/removed.png"):
                     raise UnavailableError("gone", "imgur's placeholder for a deleted image")
-                result = self.get_patiently(url.copy_with(userinfo=b""))
+                result = self.get_with_retries(url.copy_with(userinfo=b""))
                 if isinstance(result, bytes):
                     return result
                 url = url.join(result)
@@ -102,11 +110,13 @@ class Downloader:
             raise UnavailableError("gone", "not a web address") from None
         raise UnavailableError("gone", "too many redirects")
 
-    def get_patiently(self, url: httpx.URL) -> bytes | str:
+    def get_with_retries(self, url: httpx.URL) -> bytes | str:
+        """Call `get`, and retry temporary failures unless the host keeps failing."""
         host = self.host(url.netloc.decode())
         failure: UnavailableError = NotTriedError("try_later", f"{url.host} keeps failing", 0)
-        with host.turns:
-            for attempt in range(ATTEMPTS if host.failures < FAILURES_BEFORE_GIVING_UP else 0):
+        with host.connections:
+            attempts = ATTEMPTS if host.failures < FAILURES_BEFORE_GIVING_UP else 0
+            for attempt in range(attempts):
                 time.sleep(failure.pause * attempt)
                 try:
                     result = self.get(host.client, url)
@@ -123,7 +133,7 @@ class Downloader:
         raise failure
 
     def checked_address(self, url: httpx.URL) -> httpx.URL:
-        """The URL with the address that was checked in place of the name, which could resolve anew."""
+        """Refuse a private address. Return the URL with the checked IP, since DNS can change."""
         if self.limits.allow_private_addresses:
             return url
         found = socket.getaddrinfo(url.raw_host.decode(), None, type=socket.SOCK_STREAM)
@@ -134,14 +144,14 @@ class Downloader:
         return url if {url.scheme, "all"} & urllib.request.getproxies().keys() else url.copy_with(host=addresses[0])
 
     def get(self, client: httpx.Client, url: httpx.URL) -> bytes | str:
-        """The body, or where a redirect leads."""
+        """Make one request. Return the body as bytes, or a redirect's target as a string."""
         deadline = time.monotonic() + self.limits.timeout_seconds
         named = {"headers": {"Host": url.netloc.decode()}, "extensions": {"sni_hostname": url.raw_host.decode()}}
         with client.stream("GET", self.checked_address(url), **named) as response:  # type: ignore[arg-type]
             status = response.status_code
             if response.has_redirect_location:
                 return response.headers["location"]
-            if status in PASSING_STATUSES or status >= 500:
+            if status in TEMPORARY_STATUSES or status >= 500:
                 wait = response.headers.get("retry-after", "")
                 raise UnavailableError("try_later", f"HTTP {status}", min(10, int(wait)) if wait.isdecimal() else 0.5)
             if status != 200:

@@ -32,6 +32,7 @@ def is_gone(text: str | None) -> bool:
 
 
 def clean(text: str | None) -> str:
+    """Remove HTML, Markdown, URLs and a leading "Rule 3:" from a text, and collapse its whitespace."""
     text = html.unescape(text or "")
     for pattern, replacement in STEPS:
         text = pattern.sub(replacement, text)
@@ -45,8 +46,10 @@ def rule_text(name: str, description: str, reason: str) -> str:
 
 
 def language_root(language: str | None) -> str | None:
+    """A language code without its region: "pt" for "pt-BR"."""
     return re.split("[-_]", language.strip().lower())[0] if language else None
 
 
 def subreddit_name(text: str) -> str:
+    """A subreddit's name in lower case, without "r/"."""
     return re.sub(r"^/?r/", "", text.strip().lower()).rstrip("/")
