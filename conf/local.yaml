@@ -81,7 +81,7 @@ eval:
   min_language_instances: 10
 
 engine:                       # models that plurule runs itself: vllm/... and transformers/...
-  placement: auto             # executors where they have GPUs, otherwise driver
+  placement: auto             # eval: executors if they have GPUs. build: executors, unless only the driver has one
   tensor_parallel: 1          # GPUs for each vLLM engine
   dtype: auto                 # bfloat16 on a GPU; float32 for transformers on a CPU
   max_context: null           # tokens; null: the model's own limit. Images are shrunk to fit it
