@@ -45,7 +45,7 @@ class LanguageModels:
         keyed, count = compute.materialize_and_count(keyed.join(self.responses(model), "key", "left"), is_new)
         if not count:
             return keyed.select("prompt", "response")
-        new, problem = keyed.where(is_new).select("prompt", "key"), ""
+        new, problem = keyed.where(is_new).select("prompt", "key", "response.finish_reason"), ""
         if self.runs_on_driver(model):
             self.answer_requests(model, list(map(to_request, new.toArrow()["prompt"].to_pylist())), label)
         else:
@@ -86,6 +86,8 @@ class LanguageModels:
         shares = new.repartition(tasks).sortWithinPartitions("prompt")
         with bar(label, count, " requests") as progress, watching(task.meters, progress, count):
             responses = gpus.map_on_gpus(compute, shares, task.run, spark_schema(Response), model.gpus_per_copy)
+            # A request that fails as it did before gets no second row.
+            responses = responses.join(new.select("key", "finish_reason"), ["key", "finish_reason"], "left_anti")
             self.job.write("responses", responses, append=True)
         files.remove(journal)
         return asking.first_problem(task.problems)

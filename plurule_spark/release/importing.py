@@ -1,10 +1,13 @@
 """`import`: the authors' release files into `instances`, with their splits, options and clusters unchanged."""
 
+import gc
 import os
 import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 import msgspec
@@ -37,7 +40,7 @@ def find_release_files(places: Sequence[str]) -> list[files.File]:
 
 
 def find_media(name: str, subreddit: str, folders: Iterable[str]) -> files.File | None:
-    """The authors' files name images by their path on the machine that hydrated them."""
+    """Find an image in these folders. The authors' files name it by its path on the machine that hydrated them."""
     steps = name.replace("\\", "/").split("/")
     if ".." in steps or "\0" in name:
         return None
@@ -56,10 +59,13 @@ def find_media(name: str, subreddit: str, folders: Iterable[str]) -> files.File 
 
 
 def attach_media(job: Job, loaded: Sequence[Loaded], file: files.File) -> None:
+    """Copy a hydrated file's images into the workspace, and give them to its instances."""
     limits = job.settings.images
+    if not limits.enabled:
+        return
     folders = [files.absolute(folder) for folder in (limits.folder, file.uri.rpartition("/")[0] or "/") if folder]
     by_post: dict[str, list[Picture]] = {}
-    for instance, names in loaded if limits.enabled else []:
+    for instance, names in loaded:
         if instance.submission_id not in by_post:
             found = filter(None, (find_media(name, instance.subreddit, folders) for name in names))
             results = [copy_image(ImageStore.of(job.workspace), limits, image) for image in found]
@@ -68,7 +74,7 @@ def attach_media(job: Job, loaded: Sequence[Loaded], file: files.File) -> None:
 
 
 def known_records(instances: Iterable[Instance]) -> tuple[dict[str, Comment], dict[str, Submission]]:
-    """Later instances' copies win, unless they are gone and an earlier one is not."""
+    """The comments and submissions that these instances hold, by id."""
     comments: list[Comment] = []
     posts: list[Submission] = []
     for instance in instances:
@@ -87,16 +93,43 @@ def best_by_id(records: Iterable[Record]) -> dict[str, Record]:
     return best
 
 
+def share_content(holders: Sequence[Instance], instances: Sequence[Instance]) -> None:
+    """Give the instances the best copy of each record and of each post's images that any of `holders` has."""
+    comments, posts = known_records(holders)
+    if not comments and not posts:
+        return
+    by_count = sorted(holders, key=lambda holder: len(holder.images))
+    pictures = {holder.submission_id: holder.images for holder in by_count}
+    for instance in instances:
+        instance.images = pictures[instance.submission_id]
+        instance.fill(comments, posts)
+
+
 def save_release(job: Job, instances: Sequence[Instance], started: float, notes: dict[str, object]) -> None:
     """Replace `instances` with these, and record their splits beside `notes`."""
-    rows = to_table(instances, Instance)
-    job.begin("instances")
-    job.write_arrow("instances", rows)
-    job.finish("instances", started, notes | split_notes(instances), counts={None: len(rows)})
+    with ThreadPoolExecutor(1) as pool:
+        splits = pool.submit(split_notes, instances)  # hashing goes on while Arrow copies and writes
+        rows = to_table(instances, Instance)
+        job.begin("instances")
+        job.write_arrow("instances", rows)
+    job.finish("instances", started, notes | splits.result(), counts={None: len(rows)})
 
 
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """A release is millions of objects with no cycle, and Python would spend a third of the time searching them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@without_garbage_collection()
 def import_release(job: Job, places: Sequence[str]) -> None:
-    """Each file replaces its own split. Text and images that were hydrated before are kept."""
+    """Load release files. Each replaces its own split, and text and images that were hydrated before are kept."""
     started, workspace = time.monotonic(), job.workspace
     if workspace.manifest.dumps and workspace.manifest.stages and not workspace.is_imported:
         raise UserError(f"{workspace.uri} holds a build, which an import would replace. Give another --workspace.")
@@ -117,11 +150,7 @@ def import_release(job: Job, places: Sequence[str]) -> None:
             raise UserError(f"Pair {name} would be in the workspace {count} times. Import the splits of one release.")
         for file, loaded in by_split.values():
             attach_media(job, loaded, file)
-        pictures = {instance.submission_id: instance.images for instance in earlier}
-        comments, posts = known_records(earlier + new)
-        for instance in instances:
-            instance.images = max(instance.images, pictures.get(instance.submission_id, []), key=len)
-            instance.fill(comments, posts)
+        share_content(earlier + new, instances)
         workspace.manifest.stages.pop("clusters", None)  # the files bring their own
         sources = workspace.manifest.stages["instances"].notes["release"] if earlier else {}
         save_release(

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from plurule_spark import files
 from plurule_spark.errors import UserError
-from plurule_spark.schema.instance import NO_RULE, OTHER, SIDES, Instance, label
+from plurule_spark.schema.instance import NO_RULE, OTHER, Instance, label
 from plurule_spark.schema.reddit import Rule
 from plurule_spark.sources.dumps.decode import blocks
 from plurule_spark.sources.dumps.records import UNREADABLE, CommentLine, Parser, SubmissionLine
@@ -83,41 +83,40 @@ class Loaded(NamedTuple):
 
 
 def record_of(content: Content, line_type: Any) -> Any:
+    """The comment or submission, or None for a placeholder or a record that was not found."""
     if not isinstance(content, dict) or content.get("hydration_status") == "missing":
         return None
     return msgspec.convert(content, line_type, strict=False).record()
 
 
-def check_pair(pair: Pair, community: Community) -> None:
-    right = {"violating": pair.metadata.rule, "compliant": NO_RULE}
-    problems = {
-        "its rule is not among its subreddit's": all(
-            rule.short_name_clean != right["violating"] for rule in community.rules
-        ),
-        "its submission is not listed": pair.metadata.submission_id not in community.submissions,
-        "a thread is empty": not pair.violating_thread_ids or not pair.compliant_thread_ids,
-        "its subreddit's rules are not numbered from 1": any(
-            rule.rule_index != number for number, rule in enumerate(community.rules, 1)
-        ),
-        # These become parts of file names on export.
-        "a name has a character that Reddit's lack": not re.fullmatch(
-            r"\w[\w.:-]* \w+", f"{community.subreddit} {pair.metadata.submission_id}"
-        ),
-    }
-    for side in SIDES:
-        options = {option.label: option.rule for option in getattr(pair, f"{side}_answer_options")}
-        problems[f"its {side} options are not labelled (a), (b) and onward"] = list(options) != [
-            label(position) for position in range(len(getattr(pair, f"{side}_answer_options")))
-        ]
-        problems[f"its {side} answer is not the right option"] = (
-            options.get(getattr(pair, f"{side}_correct_answer")) != right[side]
-        )
-    if problem := next(filter(problems.get, problems), None):
-        raise ValueError(f"pair {pair.mod_comment_id}: {problem}")
+def problem_with(pair: Pair, community: Community) -> str | None:
+    """Why the pair cannot be scored or exported, if anything."""
+    facts = pair.metadata
+    if all(rule.short_name_clean != facts.rule for rule in community.rules):
+        return "its rule is not among its subreddit's"
+    if facts.submission_id not in community.submissions:
+        return "its submission is not listed"
+    if not pair.violating_thread_ids or not pair.compliant_thread_ids:
+        return "a thread is empty"
+    if [rule.rule_index for rule in community.rules] != list(range(1, len(community.rules) + 1)):
+        return "its subreddit's rules are not numbered from 1"
+    # These become parts of file names on export.
+    if not re.fullmatch(r"\w[\w.:-]* \w+", f"{community.subreddit} {facts.submission_id}"):
+        return "a name has a character that Reddit's lack"
+    for side, options, answer, right in (
+        ("violating", pair.violating_answer_options, pair.violating_correct_answer, facts.rule),
+        ("compliant", pair.compliant_answer_options, pair.compliant_correct_answer, NO_RULE),
+    ):
+        if [option.label for option in options] != list(map(label, range(len(options)))):
+            return f"its {side} options are not labelled (a), (b) and onward"
+        if Option(answer, right) not in options:
+            return f"its {side} answer is not the right option"
+    return None
 
 
 def instance_of(pair: Pair, community: Community, split: str) -> Loaded:
-    check_pair(pair, community)
+    if problem := problem_with(pair, community):
+        raise ValueError(f"pair {pair.mod_comment_id}: {problem}")
     facts, post = pair.metadata, community.submissions[pair.metadata.submission_id]
     instance = Instance(
         mod_comment_id=pair.mod_comment_id,
@@ -154,7 +153,11 @@ def instance_of(pair: Pair, community: Community, split: str) -> Loaded:
 
 
 def instances_of(document: dict[str, Any]) -> Iterator[Loaded]:
-    """What has no column is kept in `release_extras`: a file's own on its first instance, and so a subreddit's."""
+    """The instances of one release file.
+
+    What has no column is kept in `release_extras`, for export. A file's metadata is on its first instance,
+    and a subreddit's on its first.
+    """
     release, position = msgspec.convert(document, Release, strict=False), 0
     for community, raw in zip(release.subreddits, document["subreddits"], strict=True):
         for number, (pair, raw_pair) in enumerate(zip(community.thread_pairs, raw["thread_pairs"], strict=True)):

@@ -1,6 +1,7 @@
 """One row of `instances`, which looks the same whether it was built or imported."""
 
 from collections.abc import Mapping
+from functools import cache
 from string import ascii_lowercase
 from typing import Literal
 
@@ -103,6 +104,7 @@ class Instance(Struct, kw_only=True):
             self.rule_newer_than_comment = (rule.created_utc or 0) >= RELEASE_CUT_OFF
 
 
+@cache
 def label(position: int) -> str:
     """The label of the option at a position from 0: (a) to (z), then (aa) and onward."""
     letters = ""

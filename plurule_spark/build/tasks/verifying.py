@@ -8,7 +8,7 @@ import pyarrow as pa
 from plurule_spark.errors import UserError
 from plurule_spark.models.labels import chosen_label
 from plurule_spark.models.request import Request
-from plurule_spark.schema.arrow import flat_batch
+from plurule_spark.schema.arrow import to_batch
 from plurule_spark.schema.build import Verdict
 from plurule_spark.schema.digest import digest
 from plurule_spark.schema.responses import Response
@@ -60,5 +60,5 @@ def read_verdicts(min_probability: float | None, batches: Iterable[pa.RecordBatc
             verdict(row["mod_comment_id"], msgspec.convert(row["response"], Response), min_probability)
             for row in batch.to_pylist()
         ]
-        yield flat_batch(verdicts, Verdict)
+        yield to_batch(verdicts, Verdict)
     forget_archives()

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from plurule_spark.config import Scan
 from plurule_spark.progress import Meter
-from plurule_spark.schema.arrow import flat_batch
+from plurule_spark.schema.arrow import to_batch
 from plurule_spark.schema.tables import ROW_TYPES
 from plurule_spark.sources.dumps.find import Dump
 from plurule_spark.sources.dumps.read import Selection, read
@@ -57,7 +57,7 @@ def read_task(
     sources = array("q")
 
     def batch() -> pa.RecordBatch:
-        full = flat_batch(rows, ROW_TYPES[dumps[0].kind]).append_column("source", pa.array(np.array(sources)))
+        full = to_batch(rows, ROW_TYPES[dumps[0].kind]).append_column("source", pa.array(np.array(sources)))
         del rows[:], sources[:]
         return full
 
