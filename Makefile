@@ -38,7 +38,7 @@ test: install lint
 	$(BIN)/pytest
 
 test-cluster: install
-	$(BIN)/pytest tests/spark/test_standalone.py tests/test_executors.py
+	$(BIN)/pytest tests/spark/test_standalone.py tests/spark/test_executors.py
 
 # These are too slow for `make test`.
 test-s3 test-faults test-install test-pack: test-%: install
@@ -61,13 +61,14 @@ wheel: | $(UV)
 	$(UV) build --quiet --wheel --out-dir dist
 	cp dist/*.whl dist/plurule_spark.zip
 
-# The package and its libraries, for executors that have only Python. EXTRAS=s3,vllm adds those.
+# The package with the `models` extra, for executors that have only Python. EXTRAS=s3,vllm adds those.
 # It is gzipped because Spark gives only such an archive to the system's tar.
 EXTRAS ?= s3
+COMMA := ,
 pack: wheel
 	rm -rf dist/environment
 	$(UV) pip install --quiet --python $(PYTHON) --compile-bytecode --target dist/environment \
-		$(if $(findstring vllm,$(EXTRAS)),,--constraint requirements.lock) "$$(echo dist/*.whl)[$(EXTRAS)]"
+		$(if $(findstring vllm,$(EXTRAS)),,--constraint requirements.lock) "$$(echo dist/*.whl)[models$(addprefix $(COMMA),$(EXTRAS))]"
 	cd dist/environment && tar -cf ../environment.tar *
 	gzip -1f dist/environment.tar
 	rm -rf dist/environment

@@ -52,6 +52,15 @@ resources:
           libraries: &libraries
             - whl: dist/*.whl
             - pypi: {package: "vllm==0.32.0"}
+            # The `models` extra, as a wheel's path cannot name one. Spark is the cluster's own.
+            - pypi: {package: "hdbscan==0.8.44"}
+            - pypi: {package: "umap-learn==0.6.1"}
+            - pypi: {package: "numba>=0.64"}
+            - pypi: {package: "sentence-transformers>=5.1"}
+            - pypi: {package: "threadpoolctl>=3.5"}
+            - pypi: {package: "torch>=2.6"}
+            - pypi: {package: "torchvision"}
+            - pypi: {package: "transformers>=5.0"}
             - maven: {coordinates: "io.graphframes:graphframes-spark4_2.13:0.12.3"}
         - task_key: evaluate
           depends_on: [{task_key: build}]

@@ -18,8 +18,12 @@ project = PluRule(widget("workspace"), widget("conf"), spark=spark)
 
 # COMMAND ----------
 
-project.evaluate(widget("model"), widget("context"), widget("split"), dry_run=True)
+estimate = project.evaluate(widget("model"), widget("context"), widget("split"), dry_run=True)
 
 # COMMAND ----------
 
 run = project.evaluate(widget("model"), widget("context"), widget("split"))
+
+# COMMAND ----------
+
+display(run.to_pandas())

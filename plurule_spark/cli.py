@@ -1,6 +1,6 @@
-"""The `plurule` command."""
+"""The `plurule` command. Its verbs, options and help are read from the methods of `PluRule` that have `@verb`."""
 
-import argparse
+import inspect
 import io
 import os
 import signal
@@ -8,139 +8,160 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Callable, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any, get_args
 
 import msgspec
+from cyclopts import App, CycloptsError, Group, Parameter, Token
 
 from plurule_spark import __version__
-from plurule_spark.api import PluRule
-from plurule_spark.errors import plain_cause
+from plurule_spark.api import Names, Place, Places, PluRule, Task, Verb, verb
+from plurule_spark.errors import plain_cause, require_extra
+
+USAGE_ERROR = 2
+TASK_GROUPS = {task: Group(task.value, sort_key=order) for order, task in enumerate(Task)}
+ARGUMENTS = Group("Arguments", sort_key=0)
+OPTIONS = Group("Options", sort_key=1)
+COMMON_OPTIONS = Group("For every verb", sort_key=2)
+OPTION_NAMES = {"as_json": "--json"}
+PARENT_HELP = {"annotate": "Have people audit the labels."}
 
 
-def run_demo(project: PluRule) -> None:
+def as_typed(hint: Any, tokens: Sequence[Token]) -> str | list[str]:
+    """Paths are declared as `Path` so that the shell completes them, and kept as text because they can be URIs."""
+    values = [token.value for token in tokens]
+    return values[0] if hint is Path else values
+
+
+def whole_number(_: Any, tokens: Sequence[Token]) -> int:
+    """Left alone, cyclopts rounds 0.5 to 0."""
+    return int(tokens[0].value)
+
+
+def refuse_empty(_: Any, value: Any) -> None:
+    """An unset shell variable gives an empty value, which must not pass for the default."""
+    values = value if isinstance(value, list) else [value]
+    if any(isinstance(one, str) and not one.strip() for one in values):
+        raise ValueError("It must not be empty.")
+
+
+ONE_PATH = Annotated[Path, Parameter(converter=as_typed)]
+# The command's form of each type in the API. Any other type is used as it is.
+COMMAND_TYPES: dict[Any, Any] = {
+    Place: ONE_PATH,
+    Place | None: ONE_PATH,
+    Places: Annotated[list[Path], Parameter(converter=as_typed, consume_multiple=(1, None), metavar="PATH...")],
+    Names: Annotated[list[str], Parameter(metavar="NAME")],
+    int: Annotated[int, Parameter(converter=whole_number)],
+}
+
+
+@verb(Task.START)
+def demo(project: PluRule) -> None:
+    """Build, evaluate and report on the bundled synthetic sample."""
+    require_extra("local")
+    require_extra("models")
     from plurule_spark.demo.run import demo
 
     demo(project)
 
 
-def run_prepare(_: PluRule) -> str:
+@verb(Task.START)
+def prepare(_: PluRule) -> str:
+    """Run once after installing: download Spark's packages, and make it start sooner."""
+    require_extra("local")
     from plurule_spark.demo.prepare import prepare
 
     return prepare()
 
 
-class StoreOnce(argparse.Action):
-    """Left alone, argparse drops all but the last of a repeated option."""
-
-    def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
-        if self.dest in parser.seen:
-            parser.error(f"{option} is given twice")
-        parser.seen.add(self.dest)
-        setattr(namespace, self.dest, values)
+def command_type(hint: Any) -> Any:
+    """How the command reads an argument of this type. None is given by leaving the option out."""
+    if hint not in COMMAND_TYPES and type(None) in get_args(hint):
+        hint = get_args(hint)[0]
+    return COMMAND_TYPES.get(hint, hint)
 
 
-class Parser(argparse.ArgumentParser):
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self.seen: set[str] = set()
-        self.register("action", None, StoreOnce)
-
-
-def make_parser() -> argparse.ArgumentParser:
-    parser = Parser("plurule", description="Build, extend and run the PluRule benchmark.")
-    parser.add_argument("--version", action="version", version=__version__)
-    verbs = parser.add_subparsers(title="verbs", metavar="VERB", required=True)
-
-    def verb(name: str, action: Callable[..., Any], summary: str, parent: Any = verbs) -> Callable[..., Any]:
-        own = parent.add_parser(name, help=summary, description=summary)
-        common = own.add_argument_group("for every verb").add_argument
-        folder, conf = ("demo-workspace", "demo") if name == "demo" else ("workspace", None)
-        common("--workspace", default=folder, metavar="PATH_OR_URI", help="where the tables are (default: %(default)s)")
-        common("--conf", default=conf, metavar="FILE_OR_NAME", help="a settings file, or local, paper or demo")
-        common("--set", action="append", default=[], metavar="KEY=VALUE", help="change one setting; repeats")
-        own.set_defaults(action=action)
-        return own.add_argument
-
-    paths: dict[str, Any] = {"action": "extend", "nargs": "+", "default": [], "metavar": "PATH"}
-    as_json: dict[str, Any] = {"action": "store_true", "dest": "as_json", "help": "print JSON"}
-
-    verb("demo", run_demo, "build, evaluate and report on the bundled synthetic sample")
-    verb("prepare", run_prepare, "once after installing: download Spark's packages, and make it start sooner")
-
-    option = verb("build", PluRule.build, "turn Reddit dumps into a benchmark")
-    option("--dumps", **paths, help="dump files or folders; repeats (default: those of the last build)")
-    option("--rules", **paths, help="rules files or folders; repeats (default: those of the last build)")
-    option("--subreddits", action="append", default=[], metavar="A,B", help="only these subreddits")
-    option("--until", default="instances", metavar="TABLE", help="stop after this table")
-    option("--force", action="append", default=[], metavar="TABLE", help="make this table again; repeats")
-    option("--reset-settings", action="store_true", help="do not take over the settings of the last build")
-    option("--dry-run", action="store_true", help="say which stages would run, and why")
-
-    option = verb("sample", PluRule.sample, "cut a small dump set of whole discussions")
-    option("--dumps", **paths, required=True, help="dump files or folders; repeats")
-    option("--out", required=True, metavar="DIR", help="a new folder")
-    option("--subreddits", action="append", default=[], metavar="A,B", help="only these subreddits")
-    option("--share", type=float, help="of the discussions, such as 0.01")
-
-    option = verb("fetch-rules", PluRule.fetch_rules, "save rules from the Reddit API, as files for build --rules")
-    option("--out", required=True, metavar="DIR")
-    option("--subreddits", action="append", default=[], metavar="A,B", help="default: those in mod_replies")
-
-    option = verb("import", PluRule.import_release, "load the authors' release files, dehydrated or hydrated")
-    option("files", nargs="+", metavar="FILE", help="paths, folders, URIs or hf:// addresses")
-
-    option = verb("hydrate", PluRule.hydrate, "fill an imported release with its text and images")
-    option("--dumps", **paths, required=True, help="dump files or folders; repeats")
-    option("--dry-run", action="store_true", help="list the dump files that are needed and those that are missing")
-
-    option = verb("export", PluRule.export, "write the benchmark out")
-    option("--format", default="release", choices=["release", "hydrated", "parquet", "prompts"])
-    option("--out", required=True, metavar="DIR")
-    option("--split", choices=["train", "val", "test"], help="default: all")
-    option("--with-text", action="store_true", help="put comments, account names and images in the Parquet export")
-
-    option = verb("cluster", PluRule.cluster, "cluster and name the subreddits and rules anew")
-    option("--keep", action="store_true", help="keep the present clusters: only make the maps and apply overrides")
-
-    steps = verbs.add_parser("annotate", help="the audit of labels by people").add_subparsers(required=True)
-    option = verb("sheets", PluRule.annotation_sheets, "write one sheet for each annotator", steps)
-    option("--out", default="annotation", metavar="DIR", help="default: %(default)s")
-    option("--annotators", default="a,b,c", metavar="A,B,C", help="their names (default: %(default)s)")
-    option("--count", type=int, default=100, help="English instances to draw (default: %(default)s)")
-    option = verb("score", PluRule.annotation_score, "read the filled sheets, and print agreement and accuracy", steps)
-    option("sheets", nargs="*", default=["annotation"], metavar="SHEET", help="files or a folder (default: annotation)")
-
-    option = verb("eval", PluRule.evaluate, "put a split to a model and score it")
-    option("--model", required=True, help="baseline, a name from the settings, vllm/ID, transformers/ID or openai/ID")
-    option(
-        "--context",
-        action="append",
-        default=argparse.SUPPRESS,
-        metavar="LEVEL",
-        help="comment, discussion, submission, user, images or all",
+def command_parameter(parameter: inspect.Parameter, is_positional: bool) -> inspect.Parameter:
+    """One argument of a method as an option of its verb, or as a positional argument."""
+    style = Parameter(
+        name=OPTION_NAMES.get(parameter.name),
+        group=ARGUMENTS if is_positional else OPTIONS,
+        show_default=parameter.default not in (None, False, (), parameter.empty),
     )
-    option("--split", default="test", choices=["train", "val", "test"])
-    option("--limit", type=int, metavar="N", help="a seeded sample of N whole instances")
-    option("--dry-run", action="store_true", help="count the uncached requests and tokens, and bound the cost")
-
-    verb("rescore", PluRule.rescore, "score a run again from its stored responses")("run", metavar="RUN")
-    option = verb(
-        "compare",
-        lambda project, **runs: str(project.compare(**runs)),
-        "the difference between two runs, with paired intervals",
+    return parameter.replace(
+        kind=parameter.POSITIONAL_ONLY if is_positional else parameter.KEYWORD_ONLY,
+        annotation=Annotated[command_type(parameter.annotation), style],
     )
-    option("first", metavar="RUN", help="a run's id, or its model's name")
-    option("second", metavar="OTHER_RUN")
 
-    option = verb("report", PluRule.report, "write the HTML report, with its tables and figures as files")
-    option("--out", metavar="DIR_OR_HTML", help="default: WORKSPACE/report")
-    verb("status", PluRule.status, "the funnel of each stage, and the runs")("--json", **as_json)
-    verb("show", PluRule.show, "an instance, or why a moderator's reply was dropped")("mod_comment_id", metavar="ID")
-    verb("audit", PluRule.audit, "the benchmark's flaws, with the instances that have them")("--json", **as_json)
-    return parser
+
+def common_parameters(workspace: str, conf: str | None) -> list[inspect.Parameter]:
+    """The options that every verb has, with these defaults."""
+    options = [
+        ("workspace", ONE_PATH, workspace, "PATH_OR_URI", "Where the tables are."),
+        ("conf", ONE_PATH, conf, "FILE_OR_NAME", "A settings file, or local, paper or demo."),
+        ("set", list[str], None, "KEY=VALUE", "Change one setting. Repeat it for more."),
+    ]
+    return [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=default,
+            annotation=Annotated[hint, Parameter(help=text, metavar=metavar, group=COMMON_OPTIONS)],
+        )
+        for name, hint, default, metavar, text in options
+    ]
+
+
+def make_command(method: Callable[..., Any], declared: Verb) -> Callable[..., Any]:
+    """A function that opens the workspace and calls the method, with the signature that cyclopts is to parse."""
+    default_workspace, default_conf = ("demo-workspace", "demo") if method is demo else ("workspace", None)
+
+    def command(
+        *arguments: Any,
+        workspace: str = default_workspace,
+        conf: str | None = default_conf,
+        set: Sequence[str] = (),
+        **options: Any,
+    ) -> Any:
+        result = method(PluRule(workspace, conf, set), *arguments, **options)
+        return None if declared.prints_result else result
+
+    _, *own = inspect.signature(method).parameters.values()
+    parameters = [command_parameter(one, place < declared.positional) for place, one in enumerate(own)]
+    parameters += common_parameters(default_workspace, default_conf)
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    command.__doc__ = method.__doc__
+    return command
+
+
+def make_app() -> App:
+    """The whole command: every verb, grouped by task, and shell completion."""
+    app = App(
+        "plurule",
+        help="Build, extend and run the PluRule benchmark.",
+        version=__version__,
+        group_commands=Group("Other", sort_key=len(Task)),
+        default_parameter=Parameter(negative=(), json_list=False, validator=refuse_empty),
+    )
+    app.register_install_completion_command(help="Make the shell complete verbs and options.")
+    methods = [demo, prepare, *(method for method in vars(PluRule).values() if hasattr(method, "verb"))]
+    for order, method in enumerate(methods):
+        declared: Verb = method.verb  # type: ignore[attr-defined]
+        parent, _, name = declared.name.rpartition(" ")
+        command, group = make_command(method, declared), TASK_GROUPS[declared.task]
+        if not parent:
+            app.command(command, name=name, group=group, sort_key=order)
+            continue
+        if parent not in app:
+            app.command(App(parent, help=PARENT_HELP[parent], group=group, sort_key=order))
+        app[parent].command(command, name=name, sort_key=order)
+    return app
 
 
 def describe_bug(error: Exception) -> str:
+    """One line about an error that is our fault. The whole trace goes to a file."""
     with tempfile.NamedTemporaryFile("w", prefix="plurule-error-", suffix=".txt", delete=False) as file:
         traceback.print_exception(error, file=file)
     # An error from Java names its cause in the second line, after a colon.
@@ -148,19 +169,31 @@ def describe_bug(error: Exception) -> str:
     return f"{type(error).__name__}: {headline} (the whole trace is in {file.name}). Finished work is kept."
 
 
+def run(words: Sequence[str]) -> int:
+    """Parse a command line, run its verb and print the result."""
+    app = make_app()
+    command, given, _ = app.parse_args(words, print_error=False, exit_on_error=False)
+    result = command(*given.args, **given.kwargs)
+    if isinstance(result, dict):
+        result = msgspec.json.format(msgspec.json.encode(result)).decode()
+    if result is not None:
+        print(result, flush=True)
+    lacks_verb = " ".join(words) in ("", *PARENT_HELP)  # the help was printed in its place
+    return USAGE_ERROR if lacks_verb else 0
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    options = vars(make_parser().parse_args(argv))
-    action, place, conf, overrides = (options.pop(key) for key in ("action", "workspace", "conf", "set"))
+    """Run the command and return its exit code: 1 for a failure, 2 for wrong usage and 130 for an interruption."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Reddit's text, in any locale
     # A scheduler's SIGTERM saves as much as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        result = action(PluRule(place, conf, overrides), **options)
-        if isinstance(result, dict):
-            result = msgspec.json.format(msgspec.json.encode(result)).decode()
-        if isinstance(result, str):
-            print(result, flush=True)
+        return run(sys.argv[1:] if argv is None else argv)
+    except CycloptsError as error:
+        error.verbose = False
+        print(f"plurule: {' '.join(str(error).split())}", file=sys.stderr)
+        return USAGE_ERROR
     except KeyboardInterrupt:
         print("Interrupted. Finished work is kept; repeat the command to resume.", file=sys.stderr)
         return 130
@@ -170,4 +203,3 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         print(f"plurule: {plain_cause(error) or describe_bug(error)}", file=sys.stderr)
         return 1
-    return 0

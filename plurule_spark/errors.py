@@ -1,7 +1,14 @@
-"""Failures that the user can mend, told in a line or two."""
+"""Errors that the user can fix, each with a one-line message."""
 
 import re
+from importlib.util import find_spec
 
+# The libraries that each extra of pyproject.toml adds, by the names that they are imported as.
+EXTRAS = {
+    "local": ("pyspark",),
+    "models": ("torch", "transformers", "sentence_transformers", "umap", "hdbscan"),
+    "vllm": ("vllm",),
+}
 EXECUTORS_DYING = (
     "Executors keep dying before their first task, as they do on a full disk. Free some space under the "
     "workers' work and temporary folders, then repeat the command: finished work is kept."
@@ -17,7 +24,7 @@ class UserError(Exception):
 
 
 class UnansweredError(UserError):
-    """Some requests failed for now, and nothing stands in the way of others."""
+    """Some requests failed and can be tried again later. Other requests may still succeed."""
 
 
 def plain_cause(error: BaseException) -> str | None:
@@ -44,3 +51,10 @@ def plain_cause(error: BaseException) -> str | None:
 def missing_extra(what: str, extra: str) -> UserError:
     """The error for a library that comes with an optional extra, with the command that installs it."""
     return UserError(f"{what} is not installed. In the checkout of plurule-spark, run: pip install '.[{extra}]'")
+
+
+def require_extra(extra: str) -> None:
+    """Raise `missing_extra` unless the extra's libraries are installed. It imports none of them, so it is quick."""
+    for library in EXTRAS[extra]:
+        if find_spec(library) is None:
+            raise missing_extra(library, extra)

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from plurule_spark.config import Settings
+from plurule_spark.dataset.display import text_table
 from plurule_spark.dataset.groups import Grouping, counted_languages
 from plurule_spark.schema.instance import SPLITS, Picture
 from plurule_spark.storage.workspace import Workspace
 
 
-class Member(Grouping):
+class CountedInstance(Grouping):
+    """The columns of `instances` that the counts need."""
+
     submission_id: str
     violating_thread_ids: list[str]
     compliant_thread_ids: list[str]
@@ -20,6 +23,8 @@ class Member(Grouping):
 
 
 class SplitCounts(Struct):
+    """One row of the dataset table. `images` counts those in the posts, and `images_had` those that are stored."""
+
     split: str
     instances: int
     comments: int
@@ -33,8 +38,8 @@ class SplitCounts(Struct):
     images_had: int
 
 
-def count(split: str, rows: Sequence[Member], languages: set[str]) -> SplitCounts:
-    """As the paper counts: a comment once for each thread, and a post's images once for each split."""
+def count_split(split: str, rows: Sequence[CountedInstance], languages: set[str]) -> SplitCounts:
+    """Count as the paper does: a comment once for each thread, and a post's images once for each split."""
     posts = {(row.split, row.submission_id): row for row in rows}.values()
     return SplitCounts(
         split=split,
@@ -52,26 +57,37 @@ def count(split: str, rows: Sequence[Member], languages: set[str]) -> SplitCount
 
 
 def dataset_counts(workspace: Workspace, settings: Settings) -> list[SplitCounts]:
+    """The counts of each split that has instances, and of all splits together."""
     if "instances" not in workspace.manifest.stages:
         return []
-    rows = [row for row in workspace.rows("instances", Member) if row.split]
+    rows = [row for row in workspace.rows("instances", CountedInstance) if row.split]
     parts = {split: [row for row in rows if row.split == split] for split in SPLITS} | {"all": rows}
-    return [count(split, part, counted_languages(rows, settings)) for split, part in parts.items() if part]
+    return [count_split(split, part, counted_languages(rows, settings)) for split, part in parts.items() if part]
 
 
 def dataset_text(workspace: Workspace, settings: Settings) -> str:
-    layout = "{:<6}{:>10}{:>10}{:>8}{:>22}{:>17}{:>11}{:>17}{:>12}".format
-    titles = "split,instances,comments,images,subreddits / clusters,rules / clusters,languages,with text,images had"
-    lines = [
-        layout(
+    """The workspace's dataset table as text."""
+    return counts_text(dataset_counts(workspace, settings))
+
+
+def counts_text(counts: Sequence[SplitCounts]) -> str:
+    """These counts as a text table, or nothing if there are none."""
+    if not counts:
+        return ""
+    header = ["split", "instances", "comments", "images", "subreddits / clusters", "rules / clusters", "languages"]
+    rows = [
+        [
             row.split,
-            *(f"{number:,}" for number in (row.instances, row.comments, row.images)),
+            f"{row.instances:,}",
+            f"{row.comments:,}",
+            f"{row.images:,}",
             f"{row.subreddits:,} / {row.subreddit_clusters}",
             f"{row.rules:,} / {row.rule_clusters}",
             row.languages,
+            # Rounded down, so that 100% means all.
             f"{row.instances_with_text:,} ({1000 * row.instances_with_text // row.instances / 10:g}%)",
             f"{row.images_had:,}",
-        )
-        for row in dataset_counts(workspace, settings)
+        ]
+        for row in counts
     ]
-    return "\n".join([layout(*titles.split(",")), *lines]) if lines else ""
+    return text_table([*header, "with text", "images had"], rows)

@@ -1,11 +1,16 @@
 """`audit`: the known kinds of flaw in a benchmark, with the instances that have them."""
 
 from collections import defaultdict
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from plurule_spark.dataset.display import Result
 from plurule_spark.storage.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FLAWS = {
     "submission_in_train": "Held-out instances whose submission is also in train",
@@ -17,9 +22,12 @@ FLAWS = {
     "rule_newer_than_comment": "Instances whose rule is newer than the comment",
 }
 COUNTED_BY_COMMENT = ("repeated_violations", "conflicting_rules")
+IDS_SHOWN = 8
 
 
-class Outline(Struct):
+class AuditedInstance(Struct):
+    """The columns of `instances` that the checks need."""
+
     mod_comment_id: str
     split: str | None
     submission_id: str
@@ -35,66 +43,91 @@ class Outline(Struct):
         return self.violating_thread_ids[-1]
 
 
-def outlines(workspace: Workspace) -> list[Outline]:
+def read_instances(workspace: Workspace) -> list[AuditedInstance]:
     workspace.require("instances")
-    return [row for row in workspace.rows("instances", Outline) if row.split]
+    return [row for row in workspace.rows("instances", AuditedInstance) if row.split]
 
 
-def flawed(rows: list[Outline]) -> dict[str, list[Outline]]:
+def instances_by_flaw(rows: list[AuditedInstance]) -> dict[str, list[AuditedInstance]]:
+    """The instances that have each flaw."""
     by_violation = defaultdict(list)
     for row in rows:
         by_violation[row.violation].append(row)
     train = [row for row in rows if row.split == "train"]
     train_submissions, train_violations = {row.submission_id for row in train}, {row.violation for row in train}
-    found: dict[str, list[Outline]] = {flaw: [] for flaw in FLAWS}
+    found: dict[str, list[AuditedInstance]] = {flaw: [] for flaw in FLAWS}
     for row in rows:
-        twins = by_violation[row.violation]
+        same_comment = by_violation[row.violation]
         checks = {
             "submission_in_train": row.split != "train" and row.submission_id in train_submissions,
             "violation_in_train": row.split != "train" and row.violation in train_violations,
-            "repeated_violations": len(twins) > 1,
-            "conflicting_rules": any(twin.rule != row.rule for twin in twins),
+            "repeated_violations": len(same_comment) > 1,
+            "conflicting_rules": any(other.rule != row.rule for other in same_comment),
             "compliant_through_violation": any(name in by_violation for name in row.compliant_thread_ids),
             "post_only_rule": row.post_only_rule,
             "rule_newer_than_comment": row.rule_newer_than_comment,
         }
-        for flaw in filter(checks.get, checks):
-            found[flaw].append(row)
+        for flaw, is_present in checks.items():
+            if is_present:
+                found[flaw].append(row)
     return found
 
 
 def find_flaws(workspace: Workspace) -> dict[str, list[str]]:
-    return {flaw: [row.mod_comment_id for row in rows] for flaw, rows in flawed(outlines(workspace)).items()}
+    """The ids of the instances that have each flaw."""
+    return audit(workspace).ids
 
 
-def audit(workspace: Workspace) -> dict[str, Any]:
-    rows = outlines(workspace)
-    found = flawed(rows)
-    dated = sum(row.violation_utc is not None for row in rows)
-    return {
-        "instances": len(rows),
-        **{
-            flaw: len({row.violation for row in having}) if flaw in COUNTED_BY_COMMENT else len(having)
-            for flaw, having in found.items()
-        },
-        "rule_compared_with": {"comment_date": dated, "2023-03-01": len(rows) - dated},
-        "ids": {flaw: sorted(row.mod_comment_id for row in having) for flaw, having in found.items()},
-    }
+@dataclass(repr=False)
+class Audit(Result):
+    """The flaws of a benchmark."""
+
+    instances: int
+    dated_instances: int  # those whose violating comment has a known date
+    counts: dict[str, int]  # by flaw: of instances, or of comments for those in COUNTED_BY_COMMENT
+    ids: dict[str, list[str]]  # by flaw: the instances that have it
+
+    @property
+    def date_note(self) -> str:
+        """Which date each rule's date was compared with."""
+        return (
+            f"A rule's date is compared with the comment's own for {self.dated_instances:,} instances, and with "
+            f"2023-03-01 for {self.instances - self.dated_instances:,} whose comment is not hydrated. "
+            "Moderators re-create rules, so a newer rule is no proof of a wrong label."
+        )
+
+    def __str__(self) -> str:
+        lines = [f"{self.instances:,} instances"]
+        for flaw, meaning in FLAWS.items():
+            lines.append(f"{self.counts[flaw]:>7,}  {meaning} ({flaw})")
+            if ids := self.ids[flaw]:
+                more = " ..." if len(ids) > IDS_SHOWN else ""
+                lines.append(f"{'':>9}{' '.join(ids[:IDS_SHOWN])}{more}")
+        return "\n".join([*lines, self.date_note, "--json lists every id."])
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """One row for each flaw, with its meaning, its count and the ids of its instances."""
+        import pandas as pd
+
+        rows = [(flaw, meaning, self.counts[flaw], self.ids[flaw]) for flaw, meaning in FLAWS.items()]
+        return pd.DataFrame(rows, columns=["flaw", "meaning", "count", "ids"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `audit --json` prints."""
+        compared_with = {"comment_date": self.dated_instances, "2023-03-01": self.instances - self.dated_instances}
+        return {"instances": self.instances, **self.counts, "rule_compared_with": compared_with, "ids": self.ids}
 
 
-def dating_note(result: dict[str, Any]) -> str:
-    own, fixed = result["rule_compared_with"].values()
-    return (
-        f"A rule's date is compared with the comment's own for {own:,} instances, and with 2023-03-01 for {fixed:,} "
-        "whose comment is not hydrated. Moderators re-create rules, so a newer rule is no proof of a wrong label."
+def audit(workspace: Workspace) -> Audit:
+    """Check every instance for every flaw."""
+    rows = read_instances(workspace)
+    found = instances_by_flaw(rows)
+    counts = {flaw: len(flawed) for flaw, flawed in found.items()}
+    for flaw in COUNTED_BY_COMMENT:
+        counts[flaw] = len({row.violation for row in found[flaw]})
+    return Audit(
+        instances=len(rows),
+        dated_instances=sum(row.violation_utc is not None for row in rows),
+        counts=counts,
+        ids={flaw: sorted(row.mod_comment_id for row in flawed) for flaw, flawed in found.items()},
     )
-
-
-def audit_text(workspace: Workspace) -> str:
-    result = audit(workspace)
-    lines = [f"{result['instances']:,} instances"]
-    for flaw, meaning in FLAWS.items():
-        ids = result["ids"][flaw]
-        lines.append(f"{result[flaw]:>7,}  {meaning} ({flaw})")
-        lines += [f"{'':>9}{' '.join(ids[:8])}{' ...' if len(ids) > 8 else ''}"] if ids else []
-    return "\n".join([*lines, dating_note(result), "--json lists every id."])

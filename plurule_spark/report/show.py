@@ -2,7 +2,12 @@
 
 import re
 import textwrap
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+import msgspec
+
+from plurule_spark.dataset.display import Result
 from plurule_spark.errors import UserError
 from plurule_spark.report.reasons import explain
 from plurule_spark.schema.instance import SIDES, Instance
@@ -10,19 +15,48 @@ from plurule_spark.schema.reddit import Comment, Subreddit
 from plurule_spark.sources.reddit.text import is_gone
 from plurule_spark.storage.workspace import Workspace
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The tables that have a row for each reply, in the order of the build.
 REPLY_TABLES = ("candidates", "matches", "pairs", "images", "verdicts", "instances")
 
 
+@dataclass(repr=False)
+class Shown(Result):
+    """What became of one moderator's reply."""
+
+    mod_comment_id: str
+    table: str  # the last one that it reached
+    text: str
+    drop_reason: str | None = None
+    instance: Instance | None = None
+
+    def __str__(self) -> str:
+        return self.text
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """One row: the last table that the reply reached, its drop reason, and its instance's columns if it has one."""
+        import pandas as pd
+
+        row = {"mod_comment_id": self.mod_comment_id, "table": self.table, "drop_reason": self.drop_reason}
+        if self.instance:
+            row |= msgspec.to_builtins(self.instance)
+        return pd.DataFrame([row])
+
+
 def quoted(text: str) -> str:
-    # Strangers wrote this, and a terminal obeys control characters.
+    """Indent text from Reddit, and remove the control characters that a terminal would obey."""
     return textwrap.indent(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text), "    ", lambda _: True)
 
 
 def instance_lines(instance: Instance) -> list[str]:
     lines = [f"Instance {instance.mod_comment_id} in r/{instance.subreddit}, split {instance.split}"]
     lines += [f"Rule {instance.rule_index}:", quoted(instance.rule)]
-    lines += ["  This rule is for posts only."] * instance.post_only_rule
-    lines += ["  This rule is newer than the comment."] * instance.rule_newer_than_comment
+    if instance.post_only_rule:
+        lines.append("  This rule is for posts only.")
+    if instance.rule_newer_than_comment:
+        lines.append("  This rule is newer than the comment.")
     lines += [f"Submission {instance.submission_id}, with {len(instance.images)} of {instance.num_images} image(s):"]
     lines += [quoted(instance.submission.title if instance.submission else "(not hydrated)")]
     lines += ["Moderator's reply:", quoted(instance.mod_comment.body if instance.mod_comment else "(not hydrated)")]
@@ -36,8 +70,8 @@ def instance_lines(instance: Instance) -> list[str]:
     return lines
 
 
-def scan_verdict(workspace: Workspace, name: str) -> str:
-    """For an id that `mod_replies` lacks. The scans keep no row of those, but `comments` may have it."""
+def dropped_by_scan(workspace: Workspace, name: str) -> Shown:
+    """Explain an id that is not in `mod_replies`. The scan keeps no dropped rows, but `comments` may have it."""
     found = workspace.rows("comments", Comment, id=name)
     if not found or workspace.is_imported:
         raise UserError(
@@ -47,13 +81,22 @@ def scan_verdict(workspace: Workspace, name: str) -> str:
     comment = found[0]
     if comment.distinguished != "moderator":
         reason = "not_a_moderator"
+    elif comment.parent_id is None:
+        reason = "not_a_reply"
+    elif is_gone(comment.author):
+        reason = "author_gone"
     else:
-        reason = "not_a_reply" if comment.parent_id is None else "author_gone" if is_gone(comment.author) else "bot"
-    meaning = explain("mod_replies", workspace.require("mod_replies"), reason)
-    return f"{name} was dropped at mod_replies: {reason}. {meaning}\n{quoted(comment.body)}"
+        reason = "bot"
+    return dropped(workspace, name, "mod_replies", reason, [quoted(comment.body)])
 
 
-def show(workspace: Workspace, mod_comment_id: str) -> str:
+def dropped(workspace: Workspace, name: str, table: str, reason: str, details: list[str]) -> Shown:
+    meaning = explain(table, workspace.require(table), reason)
+    return Shown(name, table, "\n".join([f"{name} was dropped at {table}: {reason}. {meaning}", *details]), reason)
+
+
+def show(workspace: Workspace, mod_comment_id: str) -> Shown:
+    """Follow a moderator's reply through the tables, to its instance or to the stage that dropped it."""
     name = mod_comment_id.strip().removeprefix("t1_")
     stages = workspace.manifest.stages
     workspace.require("instances" if workspace.is_imported else "mod_replies")
@@ -61,9 +104,9 @@ def show(workspace: Workspace, mod_comment_id: str) -> str:
     if "instances" in current:
         for instance in workspace.rows("instances", Instance, mod_comment_id=name):
             if not instance.drop_reason:
-                return "\n".join(instance_lines(instance))
+                return Shown(name, "instances", "\n".join(instance_lines(instance)), instance=instance)
     if not (replies := workspace.rows("mod_replies", Comment, id=name)):
-        return scan_verdict(workspace, name)
+        return dropped_by_scan(workspace, name)
     details, reached = [quoted(replies[0].body)], "mod_replies"
     for table in current:
         for row in workspace.select(table, mod_comment_id=name):
@@ -73,8 +116,7 @@ def show(workspace: Workspace, mod_comment_id: str) -> str:
                 rule = (subreddit.rules or [])[row["rule_index"] - 1].short_name_clean
                 threshold = stages[table].notes["min_score"]
                 details += [f"Best rule, with score {row['score']:.4f} (threshold {threshold:.4f}):", quoted(rule)]
-            if reason := row["drop_reason"]:
-                return "\n".join(
-                    [f"{name} was dropped at {table}: {reason}. {explain(table, stages[table], reason)}", *details]
-                )
-    return "\n".join([f"{name} is kept as far as {reached}; the build has not gone further.", *details])
+            if row["drop_reason"]:
+                return dropped(workspace, name, table, row["drop_reason"], details)
+    headline = f"{name} is kept as far as {reached}; the build has not gone further."
+    return Shown(name, reached, "\n".join([headline, *details]))

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import msgspec
 
 from plurule_spark.dataset.counts import SplitCounts
-from plurule_spark.dataset.flaws import FLAWS, dating_note
+from plurule_spark.dataset.flaws import FLAWS, Audit
 from plurule_spark.dataset.prompts import CONTEXTS
 from plurule_spark.evaluate.metrics import METRICS, RECALL_WEIGHTS, means, weigh
 from plurule_spark.evaluate.results import interval
@@ -162,7 +161,7 @@ def detail_tables(runs: Sequence[Scored]) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def audit_table(audit: dict[str, Any]) -> Table:
-    rows = [[meaning, flaw, audit[flaw], " ".join(audit["ids"][flaw][:3])] for flaw, meaning in FLAWS.items()]
-    title = f"Flaws in {audit['instances']:,} instances"
-    return Table("audit", title, ["Flaw", "Name for eval.exclude", "Count", "First ids"], rows, dating_note(audit))
+def audit_table(audit: Audit) -> Table:
+    rows = [[meaning, flaw, audit.counts[flaw], " ".join(audit.ids[flaw][:3])] for flaw, meaning in FLAWS.items()]
+    title = f"Flaws in {audit.instances:,} instances"
+    return Table("audit", title, ["Flaw", "Name for eval.exclude", "Count", "First ids"], rows, audit.date_note)
