@@ -28,8 +28,9 @@ def submit(verb: str, *arguments: object) -> None:
 
 
 def timed(verb: str, *inputs: Sequence[object] | None, through: Callable[..., None] = plurule) -> None:
+    """Print a row with the verb's time on each list of arguments. None leaves a cell empty."""
     times = [f"{seconds(partial(through, *verb.split(), *own)):.1f} s" if own else "" for own in inputs]
-    row(f"`{verb}`" + " through spark-submit" * (through is submit), *times)
+    row(f"`{verb}` through spark-submit" if through is submit else f"`{verb}`", *times)
 
 
 def on_dumps(bench: Bench, built: Path, release: Path) -> None:

@@ -20,7 +20,7 @@ from plurule_spark.errors import plain_cause, require_extra
 
 USAGE_ERROR = 2
 TASK_GROUPS = {task: Group(task.value, sort_key=order) for order, task in enumerate(Task)}
-ARGUMENTS = Group("Arguments", sort_key=0)
+ARGUMENTS = Group("Positional arguments", sort_key=0)
 OPTIONS = Group("Options", sort_key=1)
 COMMON_OPTIONS = Group("For every verb", sort_key=2)
 OPTION_NAMES = {"as_json": "--json"}
@@ -146,9 +146,9 @@ def make_app() -> App:
         default_parameter=Parameter(negative=(), json_list=False, validator=refuse_empty),
     )
     app.register_install_completion_command(help="Make the shell complete verbs and options.")
-    methods = [demo, prepare, *(method for method in vars(PluRule).values() if hasattr(method, "verb"))]
+    methods = [method for method in (demo, prepare, *vars(PluRule).values()) if hasattr(method, "verb")]
     for order, method in enumerate(methods):
-        declared: Verb = method.verb  # type: ignore[attr-defined]
+        declared: Verb = method.verb
         parent, _, name = declared.name.rpartition(" ")
         command, group = make_command(method, declared), TASK_GROUPS[declared.task]
         if not parent:

@@ -19,7 +19,7 @@ INVISIBLE = re.compile(r"[\xad\u200b-\u200d\u2060\ufeff]")
 
 
 def profile_owner(subreddit: str) -> str | None:
-    """Reddit keeps the posts on NAME's profile in the subreddit u_NAME."""
+    """The account whose profile this is, if any. Reddit keeps NAME's profile as the subreddit u_NAME."""
     return subreddit[2:] if subreddit.lower().startswith("u_") else None
 
 
@@ -28,27 +28,31 @@ def community_name(instance: Instance) -> str:
 
 
 def accounts_of(instance: Instance) -> set[str]:
-    """Those who wrote a part of the instance, and the owner of the profile that it is on."""
+    """The accounts that wrote a part of the instance, and the owner of the profile that it is on."""
     records = [instance.submission, instance.mod_comment, *instance.violating_thread, *instance.compliant_thread]
     names = {record.author for record in records if record} | {profile_owner(instance.subreddit)}
     return {name for name in names if name and not name.startswith("[")}
 
 
 def decoded(text: str) -> str:
+    """Undo HTML entities and URL escapes, and remove invisible characters."""
     text = html.unescape(html.unescape(text))  # the dumps escape what the author had already escaped
     return INVISIBLE.sub("", URL_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text))
 
 
 def hider(accounts: Iterable[str]) -> Callable[[str], str]:
-    """Hides any mention, and these accounts' names by their letters and digits, whatever stands between those."""
+    """A function that replaces every mention, and these accounts' names, with [user].
+
+    A name is matched by its letters and digits, so it is found with spaces, hyphens or Markdown in it too.
+    """
     names = {"".join(WORD.findall(account)).lower() for account in accounts} - {""}
     names |= {f"{name}s" for name in names}  # a possessive without its apostrophe
-    beginnings = {name[:length] for name in names for length in range(1, len(name) + 1)}
+    prefixes = {name[:length] for name in names for length in range(1, len(name) + 1)}
 
     def end_of_name(text: str, word: re.Match[str] | None) -> int | None:
         """Where the longest name ends that starts with this word."""
         spelt, end = "", None
-        while word and (spelt := spelt + word[0].lower()) in beginnings:
+        while word and (spelt := spelt + word[0].lower()) in prefixes:
             if spelt in names:
                 end = word.end()
             gap = GAP_IN_NAME.match(text, word.end())
@@ -69,13 +73,14 @@ def hider(accounts: Iterable[str]) -> Callable[[str], str]:
 
 
 def anonymiser(instance: Instance) -> Callable[[str], str]:
+    """A `hider` for the accounts of one instance."""
     return hider(accounts_of(instance))
 
 
 def cluster_aliases(
     instances: Sequence[Instance], accounts: Callable[[Instance], Iterable[str]] = accounts_of
 ) -> dict[str, str]:
-    """Other names for the clusters that are named after an account of their instances. No two become one."""
+    """A new, distinct name for each cluster that is named after an account of its instances."""
     members: dict[str, set[str]] = defaultdict(set)
     for instance in instances:
         for field in CLUSTER_FIELDS:

@@ -15,8 +15,8 @@ from plurule_spark.storage.job import Job
 from plurule_spark.storage.workspace import Workspace
 
 
-def rehearse(job: Job, sample: str) -> None:
-    """The kinds of Spark work that the verbs do, with no model."""
+def exercise_spark(job: Job, sample: str) -> None:
+    """Do each kind of Spark work that the verbs do, with no model, so that Java loads its classes."""
     write_sample(sample)
     build(job, [f"{sample}/dumps"], [f"{sample}/rules.jsonl"], until="candidates")
     with job.writing():
@@ -33,7 +33,7 @@ def prepare() -> str:
     with tempfile.TemporaryDirectory(prefix="plurule-") as folder, redirect_stdout(io.StringIO()):
         job = Job(Workspace(folder), settings)
         with session.recording_classes(settings.spark, log, recording):
-            rehearse(job, f"{folder}/sample")
+            exercise_spark(job, f"{folder}/sample")
     if not recording.exists():
         raise UserError(f"This Java recorded no classes; see {log}. Everything works without them.")
     # Only a whole file gets the name that sessions look for.

@@ -31,6 +31,8 @@ skylark: Thanks for posting this.
 
 @dataclass
 class Sample:
+    """The sample's records, as the dumps and the rules file hold them."""
+
     comments: list[dict[str, Any]] = field(default_factory=list)
     submissions: list[dict[str, Any]] = field(default_factory=list)
     rules: list[dict[str, Any]] = field(default_factory=list)
@@ -45,6 +47,9 @@ class Sample:
             line = LINE.fullmatch(text)
             assert line, text
             number, marks = next(self.numbers), (line["marks"] or "").split(", ")
+            body = line["body"]
+            if "endless" in marks:
+                body += " And another thing." * 600
             name = base36(36**6 * 16 + number)
             path[len(line["indent"]) // 2 :] = [name]
             parent = f"t1_{path[-2]}" if len(path) > 1 else f"t3_{post['id']}"
@@ -54,7 +59,7 @@ class Sample:
                 "parent_id": f"t1_{base36(36**6 * 16 + number + 1)}" if "loop" in marks else parent,
                 "subreddit": subreddit,
                 "author": post["author"] if line["author"] == "poster" else line["author"],
-                "body": line["body"] + " And another thing." * 600 * ("endless" in marks),
+                "body": body,
                 "created_utc": LATE if "late" in marks else START + 1380 * number,
                 "score": number * 7 % 23,
                 "distinguished": "moderator" if "mod" in marks else None,
@@ -64,8 +69,10 @@ class Sample:
             for mark, removal_type in {"removed": "removed", "withdrawn": "deleted"}.items():
                 if mark in marks:
                     comment["_meta"] = {"was_deleted_later": True, "removal_type": removal_type}
-            self.comments += [comment] * ("lost" not in marks)
-            self.fates |= {name: line["fate"]} if line["fate"] else {}
+            if "lost" not in marks:
+                self.comments.append(comment)
+            if line["fate"]:
+                self.fates[name] = line["fate"]
 
     def add_post(self, subreddit: str, source: dict[str, Any]) -> None:
         number = next(self.numbers)
@@ -75,8 +82,10 @@ class Sample:
         post |= {"link_flair_text": source.get("flair"), "over_18": False, **source.get("record", {})}
         if image := source.get("image"):
             post |= {"url": f"https://images.example/{image}.png", "is_self": False}
-            self.images |= {} if image == "gone" else {f"{subreddit}/{name}_direct.png": image}
-        self.submissions += [post] * (not source.get("lost"))
+            if image != "gone":
+                self.images[f"{subreddit}/{name}_direct.png"] = image
+        if not source.get("lost"):
+            self.submissions.append(post)
         self.add_thread(subreddit, post, source.get("thread") or STOCK_THREAD.format(source["drop"]))
 
 
@@ -89,8 +98,10 @@ def load_sample() -> Sample:
         ]
         about = {"title": community.get("title", name), "public_description": community.get("description", "")}
         about |= {"lang": community.get("lang", "en"), "over18": community.get("over18", False)}
-        sample.rules += [{"subreddit": name, **about, "rules": rules}] if rules else []
-        sample.subreddits += [name] * (community.get("drop") != "other_subreddit")
+        if rules:
+            sample.rules.append({"subreddit": name, **about, "rules": rules})
+        if community.get("drop") != "other_subreddit":
+            sample.subreddits.append(name)
         for post in community.get("posts") or [{"title": "How was your week?", "drop": community["drop"]}]:
             sample.add_post(name, post)
     return sample
@@ -121,17 +132,17 @@ def json_lines(records: list[dict[str, Any]]) -> bytes:
 
 
 def write_sample(folder: str) -> Sample:
-    """Files that are there already are left alone, so that a second demo has nothing to do."""
+    """Write the sample's files. Those that are there already are left alone, so that a second demo has nothing to do."""
     sample = load_sample()
     readme = b"This sample is synthetic. A language model wrote it, and none of it is from Reddit.\n"
     if files.names_in(folder) and not (files.exists(uri := f"{folder}/README.txt") and files.read_bytes(uri) == readme):
         raise UserError(f"{folder} holds files that the demo did not write. Give another --workspace.")
-    twice = [comment for comment in sample.comments if comment["subreddit"] == "huerto_urbano"]
+    duplicates = [comment for comment in sample.comments if comment["subreddit"] == "huerto_urbano"]
     contents = {
         "README.txt": readme,
         "dumps/RC_2021-03.zst": zstandard.compress(json_lines(sample.comments) + b"an unreadable line\n"),
         "dumps/RS_2021-03.zst": zstandard.compress(json_lines(sample.submissions)),
-        "dumps/r_huerto_urbano_comments.jsonl": json_lines(twice),
+        "dumps/r_huerto_urbano_comments.jsonl": json_lines(duplicates),
         "rules.jsonl": json_lines(sample.rules),
         **{f"images/{path}": draw(subject) for path, subject in sample.images.items()},
     }

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -11,6 +12,7 @@ from urllib.parse import quote
 
 from plurule_spark import files
 from plurule_spark.dataset.anonymous import anonymiser, community_name
+from plurule_spark.dataset.display import text_table
 from plurule_spark.errors import UserError
 from plurule_spark.release.folder import check_text_may_go
 from plurule_spark.report.formats import csv_bytes
@@ -32,17 +34,17 @@ COPY_MARKS = re.compile(
 class Sheet(NamedTuple):
     uri: str
     annotator: str
-    is_marked: bool  # by the sheet column, and not only by the file's name
+    has_sheet_column: bool  # without it, only the file's name tells whose it is
     answers: dict[str, int | None]
 
 
 def sheet_mark(annotator: str) -> str:
-    """In ASCII and unlike a number, so that a spreadsheet saves it unchanged."""
+    """The value of an annotator's sheet column. It is ASCII and no number, so a spreadsheet saves it unchanged."""
     return quote(f"{annotator}.csv".lower(), safe=" ").lower()
 
 
 def sheet_bytes(instances: Sequence[Instance], annotator: str) -> bytes:
-    """Each row names its sheet, so that a copy is known under any file name."""
+    """One annotator's sheet as CSV. Each row names its sheet, so that a copy is known under any file name."""
     rows = []
     for instance in instances:
         assert instance.mod_comment
@@ -57,6 +59,7 @@ def sheet_bytes(instances: Sequence[Instance], annotator: str) -> bytes:
 
 
 def write_sheets(workspace: Workspace, out: str, annotators: Sequence[str], count: int, seed: int) -> str:
+    """Draw English instances, and write the same ones to a sheet for each annotator."""
     workspace.require("instances")
     names = {name.lower() for name in annotators}
     if (
@@ -77,9 +80,14 @@ def write_sheets(workspace: Workspace, out: str, annotators: Sequence[str], coun
 
 
 def sheet_rows(file: files.File) -> list[tuple[int, dict[str, str]]]:
-    """Numbered rows, by the first word of each title. The columns that are read are ASCII in any encoding."""
+    """A sheet's rows with their numbers. A row's keys are the first words of the column titles.
+
+    The columns that are read are ASCII, so it does not matter which 8-bit encoding the sheet was saved in.
+    """
     text = files.read_bytes(file.uri).decode("utf-8-sig", "replace")
-    for delimiter in ",;\t" if "\0" not in text[:4] else "":
+    is_utf16 = "\0" in text[:4]
+    delimiters = "" if is_utf16 else ",;\t"
+    for delimiter in delimiters:
         try:
             rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
         except csv.Error:
@@ -97,7 +105,7 @@ def sheet_rows(file: files.File) -> list[tuple[int, dict[str, str]]]:
 
 
 def annotator_of(file: files.File, marks: set[str]) -> str:
-    """From the sheet column, or from the file's name where there is none."""
+    """Whose sheet this is, by its sheet column, or by the file's name where there is none."""
     stem = file.name.rpartition(".")[0].lower()
     named = COPY_MARKS.sub("", stem) or stem
     if named.startswith(ADJUDICATOR):
@@ -136,7 +144,7 @@ def without_copies(sheets: Sequence[Sheet]) -> tuple[dict[str, Sheet], list[str]
     for fullest, *copies in by_annotator.values():
         for copy in copies:
             if differing := answered(copy) - answered(fullest):
-                cure = "name in its sheet column" if copy.is_marked else "file name, such as the person's"
+                cure = "name in its sheet column" if copy.has_sheet_column else "file name, such as the person's"
                 raise UserError(
                     f"{fullest.uri} and {copy.uri} are copies of one sheet, and differ on t1_{min(differing)[0]}. "
                     f"Move the wrong one away. If two people filled them in, give each its own {cure}."
@@ -144,7 +152,7 @@ def without_copies(sheets: Sequence[Sheet]) -> tuple[dict[str, Sheet], list[str]
             remarks.append(f"{copy.uri} is a copy of {fullest.uri}, and is not counted.")
     originals = {annotator: own[0] for annotator, own in by_annotator.items()}
     for first, second in combinations(originals.values(), 2):
-        if not (first.is_marked and second.is_marked) and first.answers == second.answers:
+        if not (first.has_sheet_column and second.has_sheet_column) and first.answers == second.answers:
             remarks.append(
                 f"{first.uri} and {second.uri} have the same answers. With no sheet column to tell a renamed copy by, "
                 "they count as two people's."
@@ -157,6 +165,7 @@ def answered(sheet: Sheet) -> set[tuple[str, int]]:
 
 
 def fleiss_kappa(votes: Sequence[Counter[int | None]]) -> float | None:
+    """Agreement beyond chance, from each instance's votes. None with one rater, or with one answer throughout."""
     raters, totals = votes[0].total(), sum(votes, Counter[int | None]())
     chance = sum((count / totals.total()) ** 2 for count in totals.values())
     if raters < 2 or chance == 1:
@@ -166,6 +175,7 @@ def fleiss_kappa(votes: Sequence[Counter[int | None]]) -> float | None:
 
 
 def score_sheets(workspace: Workspace, places: Sequence[str]) -> str:
+    """The annotators' agreement and the pipeline's accuracy. Disputed instances go to an adjudicator's sheet first."""
     workspace.require("instances")
     instances = {row.mod_comment_id: row for row in workspace.rows("instances", Instance, language="en")}
     # Excel keeps a ~$ file beside an open sheet.
@@ -188,8 +198,13 @@ def score_sheets(workspace: Workspace, places: Sequence[str]) -> str:
     disputed = []
     for name, vote in votes.items():
         ((answer, count),) = vote.most_common(1)
-        case = "full agreement" if count == len(sheets) else "majority" if 2 * count > len(sheets) else "adjudicated"
-        if (answer := rulings.get(name) if case == "adjudicated" else answer) is None:
+        if count == len(sheets):
+            case = "full agreement"
+        elif 2 * count > len(sheets):
+            case = "majority"
+        else:
+            case, answer = "adjudicated", rulings.get(name)
+        if answer is None:
             disputed.append(instances[name])
         verdicts[case].append(answer == instances[name].rule_index)
     kappa = fleiss_kappa(list(votes.values()))
@@ -207,8 +222,8 @@ def score_sheets(workspace: Workspace, places: Sequence[str]) -> str:
             f"Have one person fill in {place}, and score again with it."
         )
     verdicts = {"overall": [right for own in verdicts.values() for right in own], **verdicts}
-    lines = [
-        f"  {case:<16}{sum(own)} of {len(own)}" + (f" ({sum(own) / len(own):.1%})" if own else "")
-        for case, own in verdicts.items()
-    ]
-    return "\n".join([*remarks, agreement, "The pipeline's accuracy:", *lines])
+    rows = []
+    for case, own in verdicts.items():
+        share = f"({sum(own) / len(own):.1%})" if own else ""
+        rows.append([case, f"{sum(own)} of {len(own)}", share])
+    return "\n".join([*remarks, agreement, "The pipeline's accuracy:", textwrap.indent(text_table([], rows), "  ")])

@@ -5,20 +5,21 @@ from typing import Any
 
 from plurule_spark.dataset.anonymous import CLUSTER_FIELDS, anonymiser, community_name
 from plurule_spark.dataset.prompts import CONTEXTS
-from plurule_spark.report.findings import Scored
+from plurule_spark.report.findings import ScoredRun
 from plurule_spark.schema.instance import SIDES, Instance
 from plurule_spark.storage.workspace import Workspace
 
 COMMENTS_SHOWN, COMMENT_CHARACTERS, OUTPUT_CHARACTERS = 8, 1200, 400
 
 
-def beginning(text: str) -> str:
+def shortened(text: str) -> str:
     return text if len(text) <= COMMENT_CHARACTERS else text[:COMMENT_CHARACTERS] + " […]"
 
 
 def browser_data(
-    workspace: Workspace, runs: Sequence[Scored], splits: Sequence[str], aliases: Mapping[str, str]
+    workspace: Workspace, runs: Sequence[ScoredRun], splits: Sequence[str], aliases: Mapping[str, str]
 ) -> dict[str, Any]:
+    """The instances of these splits with each run's answers, and without account names."""
     answers = [{(row.mod_comment_id, row.side, row.context): row for row in scored.predictions} for scored in runs]
     shown = {row.response_key for scored in runs for row in scored.predictions if row.context == scored.level}
     outputs = {
@@ -39,7 +40,7 @@ def browser_data(
                 output = hide(outputs.get(last.response_key, "")) if last else ""
                 ending = output if len(output) <= OUTPUT_CHARACTERS else "[…] " + output[-OUTPUT_CHARACTERS:]
                 per_run.append({"labels": [row and (row.label or row.outcome) for row in rows], "output": ending})
-            thread = [beginning(hide(comment.body)) for comment in instance.thread(side)[-COMMENTS_SHOWN:]]
+            thread = [shortened(hide(comment.body)) for comment in instance.thread(side)[-COMMENTS_SHOWN:]]
             sides.append(
                 {"thread": thread if instance.has_text else [], "length": len(instance.thread_ids(side))}
                 | {"options": {label: hide(name) for label, name in instance.options(side).items()}}
@@ -53,7 +54,7 @@ def browser_data(
             "subreddit": community_name(instance),
             "rule": hide(instance.rule),
             "title": hide(instance.submission.title) if instance.submission else "",
-            "reply": beginning(hide(instance.mod_comment.body)) if instance.mod_comment else "",
+            "reply": shortened(hide(instance.mod_comment.body)) if instance.mod_comment else "",
             "sides": sides,
         }
 

@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 
 from plurule_spark.dataset.clusters import KINDS
 from plurule_spark.dataset.groups import Grouping, cluster_sizes
-from plurule_spark.report.findings import Scored
+from plurule_spark.report.findings import ScoredRun
 from plurule_spark.schema.build import Membership
 from plurule_spark.schema.instance import OTHER
 from plurule_spark.schema.runs import Metric
@@ -52,17 +52,18 @@ class Chart:
 
 
 def styled() -> Any:
+    """A context in which charts get the report's style."""
     return matplotlib.rc_context(STYLE)
 
 
-def canvas(height: float, rows: int, columns: int, title: str = "", **options: Any) -> tuple[Any, Any]:
+def new_figure(height: float, rows: int, columns: int, title: str = "", **options: Any) -> tuple[Any, Any]:
     figure = Figure((WIDTH, height), layout="constrained")
     if title:
         figure.suptitle(textwrap.fill(title, 125))
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
-def short(name: str) -> str:
+def shortened(name: str) -> str:
     return name if len(name) <= 28 else name[:27] + "…"
 
 
@@ -71,11 +72,12 @@ def name_rows(axes: Any, labels: Sequence[str]) -> None:
     axes.set_ylim(len(labels) - 0.4, -0.6)
 
 
-def dots(axes: Any, places: Any, rows: Sequence[Metric], upright: bool = False, **style: Any) -> None:
+def plot_intervals(axes: Any, places: Any, rows: Sequence[Metric], vertical: bool = False, **style: Any) -> None:
+    """Draw each value as a dot with its interval."""
     values, low, high = np.array([[row.value, row.low, row.high] for row in rows], float).reshape(-1, 3).T
-    errors = {"yerr" if upright else "xerr": np.clip([values - low, high - values], 0, None)}
+    errors = {"yerr" if vertical else "xerr": np.clip([values - low, high - values], 0, None)}
     axes.errorbar(
-        *((places, values) if upright else (values, places)),
+        *((places, values) if vertical else (values, places)),
         **errors,
         linestyle="",
         markersize=4.5,
@@ -84,13 +86,19 @@ def dots(axes: Any, places: Any, rows: Sequence[Metric], upright: bool = False, 
     )
 
 
-def percent_axis(axes: Any, upright: bool, label: str) -> None:
-    (axes.axhline if upright else axes.axvline)(50, color="#666666", linestyle="--", linewidth=0.9)
-    axes.set(**{"ylim": (-4, 104), "ylabel": label} if upright else {"xlim": (-3, 103), "xlabel": label})
+def percent_axis(axes: Any, label: str, vertical: bool = False) -> None:
+    """Run an axis from 0 to 100, with a dashed line at the baseline's 50."""
+    line = {"color": "#666666", "linestyle": "--", "linewidth": 0.9}
+    if vertical:
+        axes.axhline(50, **line)
+        axes.set(ylim=(-4, 104), ylabel=label)
+    else:
+        axes.axvline(50, **line)
+        axes.set(xlim=(-3, 103), xlabel=label)
 
 
 def score_distribution(notes: dict[str, Any]) -> Chart:
-    figure, ((axes,),) = canvas(3.2, 1, 1)
+    figure, ((axes,),) = new_figure(3.2, 1, 1)
     counts = np.array(notes["histogram"])
     edges = np.linspace(-1, 1, len(counts) + 1)
     axes.stairs(counts, edges, fill=True, color=SKY)
@@ -104,25 +112,30 @@ def score_distribution(notes: dict[str, Any]) -> Chart:
 
 
 def maps(dataset: Sequence[Grouping], points: Sequence[Membership]) -> Chart:
+    """The instances per cluster, beside maps of the subreddits and rules where those have coordinates."""
     sizes = {kind: Counter(getattr(row, f"{kind}_cluster") for row in dataset).most_common() for kind in KINDS}
     placed = [point for point in points if point.x is not None]
     heights = [max(3.6 if placed else 0.9, ROW_HEIGHT * len(sizes[kind])) + 0.8 for kind in KINDS]
     shape = (2, 2) if placed else (1, 2)
-    figure, grid = canvas(sum(heights) if placed else max(heights), *shape, height_ratios=heights if placed else None)
+    figure, grid = new_figure(
+        sum(heights) if placed else max(heights), *shape, height_ratios=heights if placed else None
+    )
     for number, kind in enumerate(KINDS):
         bars = grid[number][1] if placed else grid[0][number]
         for place, (name, count) in enumerate(sizes[kind]):
             colour, marker = (GREY, ".") if name == OTHER else (COLOURS[place % 7], SHAPES[place // 7 % 7])
             bars.bar_label(bars.barh(place, count, color=colour), [f"{count:,}"], padding=3, fontsize=8)
             if placed:
+                layer = 0 if name == OTHER else 1
                 own = np.array([(point.x, point.y) for point in placed if (point.kind, point.cluster) == (kind, name)])
                 grid[number][0].scatter(
-                    *own.reshape(-1, 2).T, s=11, c=colour, marker=marker, linewidths=0, zorder=name != OTHER
+                    *own.reshape(-1, 2).T, s=11, c=colour, marker=marker, linewidths=0, zorder=layer
                 )
                 bars.scatter(-0.03 * sizes[kind][0][1], place, s=22, c=colour, marker=marker, linewidths=0)
-        name_rows(bars, [short(name) for name, _ in sizes[kind]])
+        name_rows(bars, [shortened(name) for name, _ in sizes[kind]])
         most = sizes[kind][0][1]
-        bars.set(title=f"Instances per {kind} cluster", xlim=(-0.06 * most * bool(placed), 1.12 * most))
+        left = -0.06 * most if placed else 0  # room for the marker that the map uses
+        bars.set(title=f"Instances per {kind} cluster", xlim=(left, 1.12 * most))
         bars.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         if placed:
             grid[number][0].set(title=f"{kind.capitalize()}s", xticks=[], yticks=[])
@@ -135,11 +148,13 @@ def maps(dataset: Sequence[Grouping], points: Sequence[Membership]) -> Chart:
     )
 
 
-def by_cluster(scored: Scored, recalls: bool) -> Chart:
+def by_cluster(scored: ScoredRun, recalls: bool) -> Chart:
+    """A run's accuracy, or its two recalls, in each cluster."""
     accuracy = {kind: scored.by_group(f"{kind}_cluster", "accuracy") for kind in KINDS}
     what = "Recall" if recalls else "Accuracy"
-    height = 1.5 + 0.3 * recalls + ROW_HEIGHT * max(2, *map(len, accuracy.values()))
-    figure, (panels,) = canvas(height, 1, 2, f"{what} at the {scored.level} level: {scored.label}")
+    margin = 1.8 if recalls else 1.5  # the recalls have a legend
+    height = margin + ROW_HEIGHT * max(2, *map(len, accuracy.values()))
+    figure, (panels,) = new_figure(height, 1, 2, f"{what} at the {scored.level} level: {scored.label}")
     series = (
         [("violating_recall", RED, "o", -0.17), ("compliant_recall", BLUE, "s", 0.17)]
         if recalls
@@ -150,28 +165,28 @@ def by_cluster(scored: Scored, recalls: bool) -> Chart:
         for score, colour, marker, shift in series:
             own = scored.by_group(f"{kind}_cluster", score)
             places = np.arange(len(names)) + shift
-            dots(
+            plot_intervals(
                 axes, places, [own[name] for name in names], color=colour, marker=marker, label=score.replace("_", " ")
             )
-        name_rows(axes, [f"{short(name)} ({rows[name].instances:,})" for name in names])
-        percent_axis(axes, False, f"{what} (%)")
+        name_rows(axes, [f"{shortened(name)} ({rows[name].instances:,})" for name in names])
+        percent_axis(axes, f"{what} (%)")
         axes.set_title(f"{kind.capitalize()} clusters (instances)")
     if recalls:
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
     return Chart(f"{what.lower()}_by_cluster_{scored.run.run_id}", "Sorted by accuracy, with 95% intervals.", figure)
 
 
-def languages(dataset: Sequence[Grouping], counted: set[str], runs: Sequence[Scored]) -> Chart:
+def languages(dataset: Sequence[Grouping], counted: set[str], runs: Sequence[ScoredRun]) -> Chart:
     sizes = Counter(row.language for row in dataset if row.language in counted).most_common()
-    figure, grid = canvas(2 + 1.7 * len(runs), 1 + len(runs), 1, sharex=True)
+    figure, grid = new_figure(2 + 1.7 * len(runs), 1 + len(runs), 1, sharex=True)
     bars = grid[0][0]
     bars.bar_label(bars.bar(range(len(sizes)), [count for _, count in sizes], 0.6, color=SKY), fmt="{:,.0f}")
     bars.set(title="Instances per language, over all splits", yticks=[], ylim=(0, 1.2 * sizes[0][1]))
     for (axes,), scored in zip(grid[1:], runs, strict=True):
         own = scored.by_group("language", "accuracy")
         present = {place: own[name] for place, (name, _) in enumerate(sizes) if name in own}
-        dots(axes, list(present), list(present.values()), upright=True, color=BLUE, marker="o")
-        percent_axis(axes, True, "Accuracy (%)")
+        plot_intervals(axes, list(present), list(present.values()), vertical=True, color=BLUE, marker="o")
+        percent_axis(axes, "Accuracy (%)", vertical=True)
         axes.set_title(textwrap.fill(f"At the {scored.level} level: {scored.label}", 125))
     grid[-1][0].set_xticks(range(len(sizes)), [name for name, _ in sizes])
     return Chart(
@@ -179,28 +194,29 @@ def languages(dataset: Sequence[Grouping], counted: set[str], runs: Sequence[Sco
     )
 
 
-def universality(scored: Scored, dataset: Sequence[Grouping]) -> Chart:
-    figure, (panels,) = canvas(3.6, 1, 2, f"Universality at the {scored.level} level: {scored.label}", sharey=True)
+def universality(scored: ScoredRun, dataset: Sequence[Grouping]) -> Chart:
+    """A run's accuracy in each rule cluster against the cluster's size."""
+    figure, (panels,) = new_figure(3.6, 1, 2, f"Universality at the {scored.level} level: {scored.label}", sharey=True)
     accuracy = scored.by_group("rule_cluster", "accuracy")
     for axes, (measure, sizes) in zip(panels, cluster_sizes(dataset).items(), strict=True):
         names = [name for name in sizes if name in accuracy]
-        dots(
+        plot_intervals(
             axes,
             [sizes[name] for name in names],
             [accuracy[name] for name in names],
-            True,
+            vertical=True,
             color=BLUE,
             marker="o",
             ecolor=GREY,
         )
         rho, p_value = (scored.by_group("universality", name)[measure].value for name in ("spearman_rho", "spearman_p"))
-        percent_axis(axes, True, "Accuracy (%)")
+        percent_axis(axes, "Accuracy (%)", vertical=True)
         title = "Spearman's ρ is undefined" if rho is None else f"Spearman's ρ = {rho:.2f}, p = {p_value:.2g}"
         axes.set(title=title, xlabel=f"{measure.capitalize()} in the rule cluster")
     return Chart(f"universality_{scored.run.run_id}", "One point for each rule cluster but Other.", figure)
 
 
-def run_charts(scored: Scored, dataset: Sequence[Grouping]) -> Iterator[Chart]:
+def run_charts(scored: ScoredRun, dataset: Sequence[Grouping]) -> Iterator[Chart]:
     yield by_cluster(scored, recalls=False)
     yield by_cluster(scored, recalls=True)
     if set(scored.by_group("rule_cluster", "accuracy")) - {OTHER}:

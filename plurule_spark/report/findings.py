@@ -12,7 +12,9 @@ from plurule_spark.storage.workspace import Workspace
 
 
 @dataclass
-class Scored:
+class ScoredRun:
+    """A run with its predictions, and its metrics for the present clusters."""
+
     run: RunResult
     label: str  # with its split and what limits it, so that no table or chart shows it without
     predictions: list[Prediction]
@@ -20,7 +22,7 @@ class Scored:
 
     @property
     def level(self) -> str:
-        """The level of the charts: the paper's is `images`."""
+        """The run's highest level of context, which the charts show."""
         return self.run.contexts[-1]
 
     def overall(self, context: str, name: str) -> Metric | None:
@@ -32,18 +34,22 @@ class Scored:
         return {row.group: row for row in self.metrics if (row.context, row.breakdown, row.metric) == wanted}
 
 
-def scored_runs(workspace: Workspace, settings: Settings) -> tuple[list[Scored], list[RunResult]]:
-    """The current runs, and those with other instances or other wording."""
+def scored_runs(workspace: Workspace, settings: Settings) -> tuple[list[ScoredRun], list[RunResult]]:
+    """Score the current runs. The second list has the runs whose instances or wording have changed since."""
     runs = sorted(read_runs(workspace), key=lambda run: (run.split, run.title, run.finished_utc))
     current = [run for run in runs if run.is_current]
     dataset, predictions = groupings(workspace), defaultdict(list)
     for row in workspace.rows("predictions", Prediction):
         predictions[row.run_id].append(row)
-    namesakes, scored = Counter((run.title, run.split) for run in current), []
+    runs_with_title = Counter((run.title, run.split) for run in current)
+    scored = []
     for run in current:
-        remarks = [run.split, *[f"run {run.run_id[:6]}"] * (namesakes[run.title, run.split] > 1)]
-        remarks += [f"{run.instances:,} of {run.split_instances:,} instances"] * (run.instances < run.split_instances)
+        remarks = [run.split]
+        if runs_with_title[run.title, run.split] > 1:
+            remarks.append(f"run {run.run_id[:6]}")
+        if run.instances < run.split_instances:
+            remarks.append(f"{run.instances:,} of {run.split_instances:,} instances")
         label = f"{run.title}, {', '.join(remarks + run.caveats)}"
         rows = [row for row in predictions[run.run_id] if row.context in run.contexts]
-        scored.append(Scored(run, label, rows, score(run.row, rows, dataset, settings)))
+        scored.append(ScoredRun(run, label, rows, score(run.row, rows, dataset, settings)))
     return scored, [run for run in runs if run not in current]

@@ -21,11 +21,13 @@ LATEX = {
 
 
 class Bold(str):
-    pass
+    """A cell that is set in bold."""
 
 
 @dataclass
 class Table:
+    """A table of the report. `name` is the name of its files."""
+
     name: str
     title: str
     header: Sequence[str]
@@ -33,23 +35,28 @@ class Table:
     note: str = ""
 
 
-def shown(cell: object) -> str:
-    return "" if cell is None else f"{cell:,}" if isinstance(cell, int) else " ".join(str(cell).split())
+def cell_text(cell: object) -> str:
+    """A cell on one line, with commas in a whole number."""
+    if cell is None:
+        return ""
+    if isinstance(cell, int):
+        return f"{cell:,}"
+    return " ".join(str(cell).split())
 
 
-def inert(cell: object) -> object:
-    """A spreadsheet runs a cell that starts like a formula."""
+def escape_formula(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
-    csv.writer(text := io.StringIO()).writerows(map(inert, row) for row in rows)
-    return text.getvalue().encode("utf-8-sig")  # without the mark, Excel misreads anything but ASCII
+    csv.writer(text := io.StringIO()).writerows(map(escape_formula, row) for row in rows)
+    return text.getvalue().encode("utf-8-sig")  # without the byte order mark, Excel misreads anything but ASCII
 
 
 def markdown(table: Table) -> str:
     def cell(value: object) -> str:
-        text = re.sub(r"[\\`*_\[\]<>|&~$!#]", r"\\\g<0>", shown(value))
+        text = re.sub(r"[\\`*_\[\]<>|&~$!#]", r"\\\g<0>", cell_text(value))
         return f"**{text}**" if isinstance(value, Bold) else text
 
     lines = ["| " + " | ".join(map(cell, row)) + " |" for row in [table.header, *table.rows]]
@@ -59,7 +66,7 @@ def markdown(table: Table) -> str:
 
 def latex(table: Table) -> str:
     def cell(value: object) -> str:
-        text = shown(value).translate(str.maketrans(LATEX))
+        text = cell_text(value).translate(str.maketrans(LATEX))
         return f"\\textbf{{{text}}}" if isinstance(value, Bold) else text
 
     header, *rows = (" & ".join(map(cell, row)) + r" \\" for row in [table.header, *table.rows])

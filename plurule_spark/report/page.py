@@ -20,8 +20,8 @@ from plurule_spark.release.card import LIMITS
 from plurule_spark.release.folder import check_text_may_go
 from plurule_spark.report import figures, tables
 from plurule_spark.report.browser import browser_data
-from plurule_spark.report.findings import Scored, scored_runs
-from plurule_spark.report.formats import Bold, Table, csv_bytes, latex, markdown, shown
+from plurule_spark.report.findings import ScoredRun, scored_runs
+from plurule_spark.report.formats import Bold, Table, cell_text, csv_bytes, latex, markdown
 from plurule_spark.report.status import state
 from plurule_spark.schema.build import Membership
 from plurule_spark.schema.instance import Instance
@@ -30,8 +30,8 @@ from plurule_spark.storage.output_folder import OutputFolder
 from plurule_spark.storage.workspace import Workspace
 
 Block = Table | figures.Chart
-# What each kind of a report's files has in it.
-MARKS = {
+# Bytes that every file of a report has in it, by its extension.
+SIGNATURES = {
     "html": b"<title>PluRule report</title>",
     "csv": b"\xef\xbb\xbf",
     "md": b"**",
@@ -46,6 +46,7 @@ def asset(name: str) -> str:
 
 
 def rename(rows: Sequence[object], fields: Sequence[str], aliases: Mapping[str, str]) -> None:
+    """Replace the cluster names in these fields by their aliases."""
     for row in rows:
         for field in fields:
             if (name := getattr(row, field)) in aliases:
@@ -53,8 +54,9 @@ def rename(rows: Sequence[object], fields: Sequence[str], aliases: Mapping[str, 
 
 
 def sections(
-    workspace: Workspace, settings: Settings, runs: Sequence[Scored], aliases: Mapping[str, str]
+    workspace: Workspace, settings: Settings, runs: Sequence[ScoredRun], aliases: Mapping[str, str]
 ) -> dict[str, list[Block]]:
+    """The page's tables and charts, by the title of their section."""
     stages = workspace.manifest.stages
     build: list[Block] = [*tables.funnel_tables(workspace)]
     if "matches" in stages:
@@ -66,7 +68,8 @@ def sections(
     rename(dataset, CLUSTER_FIELDS, aliases)
     languages = counted_languages(dataset, settings)
     charts: list[Block] = [chart for scored in runs for chart in figures.run_charts(scored, dataset)]
-    charts += [figures.languages(dataset, languages, runs)] if languages else []
+    if languages:
+        charts.append(figures.languages(dataset, languages, runs))
     return {
         "Scores": [*tables.score_tables(runs)],
         "Dataset": [tables.dataset_table(dataset_counts(workspace, settings)), figures.maps(dataset, points)],
@@ -76,7 +79,8 @@ def sections(
     }
 
 
-def notices(workspace: Workspace, runs: Sequence[Scored], outdated: int) -> Iterator[str]:
+def notices(workspace: Workspace, runs: Sequence[ScoredRun], outdated: int) -> Iterator[str]:
+    """The warnings at the top of the page."""
     stages = workspace.manifest.stages
     if workspace.manifest.dumps == [f"{workspace.uri}/sample/dumps"]:
         yield "This is the demo. Its sample is synthetic and its models are tiny, so they score near chance."
@@ -88,7 +92,8 @@ def notices(workspace: Workspace, runs: Sequence[Scored], outdated: int) -> Iter
         yield "No model has been scored on these instances yet."
     if outdated:
         yield f"{outdated} run(s) with other instances or other wording are left out."
-    yield from stages["clusters"].notes.get("remarks", []) if "clusters" in stages else []
+    if "clusters" in stages:
+        yield from stages["clusters"].notes.get("remarks", [])
 
 
 def block_files(block: Block) -> dict[str, bytes]:
@@ -102,20 +107,25 @@ def block_files(block: Block) -> dict[str, bytes]:
 
 
 def report_folder(place: str) -> OutputFolder:
-    """A listing without hashes was written last, so a file that is newer has been changed since."""
+    """Open the report's folder, and claim the files of a report of format 1.
+
+    Such a report listed its files without hashes, after writing them. So a newer file has been changed by someone else.
+    """
     folder = OutputFolder(place, "report")
     if folder.exists(folder.listing_name) and not folder.has_hashes:
         # Copying a folder gives its files new times, a little apart.
         finished = folder.system.modified(f"{folder.path}/{folder.listing_name}") + timedelta(seconds=10)
         for name in [*folder.listed(), *(name for name in files.names_in(place) if name.endswith(".html"))]:
-            mark = MARKS.get(name.rpartition(".")[2])
-            if mark and mark in folder.read(name) and folder.system.modified(f"{folder.path}/{name}") <= finished:
+            signature = SIGNATURES.get(name.rpartition(".")[2])
+            if not signature or signature not in folder.read(name):
+                continue
+            if folder.system.modified(f"{folder.path}/{name}") <= finished:
                 folder.adopt([name])
     return folder
 
 
 def report(workspace: Workspace, settings: Settings, out: str | None = None) -> str:
-    """Returns the page's path."""
+    """Write the page with its tables and figures, and return the page's path."""
     place = files.absolute(out) if out else f"{workspace.uri}/report"
     folder, _, page_name = (place if place.endswith(".html") else f"{place}/index.html").rpartition("/")
     if not workspace.manifest.stages:
@@ -134,10 +144,9 @@ def report(workspace: Workspace, settings: Settings, out: str | None = None) -> 
     numbers = (msgspec.structs.astuple(row) for scored in runs for row in scored.metrics)
     written["tables/metrics.csv"] = csv_bytes([Metric.__struct_fields__, *numbers])
     present = record.notes["splits"] if record else {}
-    splits = (
-        sorted({scored.run.split for scored in runs})
-        or [name for name in ("test", "val", "train") if name in present][:1]
-    )
+    splits = sorted({scored.run.split for scored in runs})
+    if not splits:  # with no run, the browser shows one split
+        splits = [name for name in ("test", "val", "train") if name in present][:1]
     script = asset("page.js")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     page = environment.from_string(asset("page.html")).render(
@@ -145,7 +154,7 @@ def report(workspace: Workspace, settings: Settings, out: str | None = None) -> 
         notices=list(notices(workspace, runs, len(outdated))),
         sections={title: blocks for title, blocks in content.items() if blocks},
         limits=LIMITS,
-        shown=shown,
+        cell_text=cell_text,
         is_bold=lambda cell: isinstance(cell, Bold),
         png=lambda chart: base64.b64encode(written[f"figures/{chart.name}.png"]).decode(),
         # With no "<" in it, no text can end the script element.

@@ -11,7 +11,7 @@ from plurule_spark.dataset.prompts import CONTEXTS
 from plurule_spark.evaluate.metrics import METRICS, RECALL_WEIGHTS, means, weigh
 from plurule_spark.evaluate.results import interval
 from plurule_spark.report import paper
-from plurule_spark.report.findings import Scored
+from plurule_spark.report.findings import ScoredRun
 from plurule_spark.report.formats import Bold, Table
 from plurule_spark.report.reasons import explain
 from plurule_spark.report.status import finished_stages, state
@@ -22,7 +22,9 @@ BREAKDOWNS = {"subreddit_cluster": "Subreddit cluster", "rule_cluster": "Rule cl
 
 
 def funnel_tables(workspace: Workspace) -> list[Table]:
-    stages, published = finished_stages(workspace), {} if workspace.is_imported else paper.FUNNEL
+    """What each stage kept, beside the paper's counts, and why it dropped the rest."""
+    stages = finished_stages(workspace)
+    published = {} if workspace.is_imported else paper.FUNNEL
     rows = [
         [table, record.rows_in, record.kept, published.get(table), record.seconds, state(workspace, table)]
         for table, record in stages.items()
@@ -34,10 +36,12 @@ def funnel_tables(workspace: Workspace) -> list[Table]:
         for table, record in stages.items()
         for why, count in record.dropped.items()
     ]
-    return [
-        Table("funnel", "The funnel", header, rows, note if published else "These instances were imported, not built."),
-        *[Table("drop_reasons", "Why rows were dropped", ["Stage", "Reason", "Rows", "Meaning"], drops)] * bool(drops),
-    ]
+    if workspace.is_imported:
+        note = "These instances were imported, not built."
+    tables = [Table("funnel", "The funnel", header, rows, note)]
+    if drops:
+        tables.append(Table("drop_reasons", "Why rows were dropped", ["Stage", "Reason", "Rows", "Meaning"], drops))
+    return tables
 
 
 def dataset_table(counts: Sequence[SplitCounts]) -> Table:
@@ -51,7 +55,7 @@ def dataset_table(counts: Sequence[SplitCounts]) -> Table:
 
 
 def with_best_in_bold(cells: list[str | None], values: Sequence[float | None]) -> list[str | None]:
-    """Nothing is bold where all levels tie."""
+    """Set the cells of the highest value in bold, unless all levels tie."""
     known = {value for value in values if value is not None}
     return [
         Bold(cell) if len(known) > 1 and value == max(known) else cell
@@ -59,7 +63,7 @@ def with_best_in_bold(cells: list[str | None], values: Sequence[float | None]) -
     ]
 
 
-def our_row(scored: Scored, score: str) -> list[str | None]:
+def measured_row(scored: ScoredRun, score: str) -> list[str | None]:
     found = [scored.overall(context, score) for context in CONTEXTS]
     changes = [scored.overall(context, f"{score}_change") for context in CONTEXTS]
     cells = [
@@ -85,7 +89,8 @@ def paper_row(model: str, score: str) -> list[str | None]:
     ]
 
 
-def score_tables(runs: Sequence[Scored]) -> list[Table]:
+def score_tables(runs: Sequence[ScoredRun]) -> list[Table]:
+    """One table for each metric, with a row for each run and for each of the paper's models."""
     note = (
         "Percent, with the 95% bootstrap interval and the change from the level before; the best level is in bold. "
         "Rows marked Paper were not measured here. They are for the authors' test split, and their intervals are at "
@@ -97,7 +102,7 @@ def score_tables(runs: Sequence[Scored]) -> list[Table]:
             metric.title,
             ["Model", *CONTEXTS],
             [
-                *(our_row(scored, score) for scored in runs),
+                *(measured_row(scored, score) for scored in runs),
                 *(paper_row(model, score) for model in paper.SCORES if score in RECALL_WEIGHTS),
             ],
             note,
@@ -106,10 +111,12 @@ def score_tables(runs: Sequence[Scored]) -> list[Table]:
     ]
 
 
-def detail_tables(runs: Sequence[Scored]) -> list[Table]:
-    def value(scored: Scored, context: str, name: str) -> float:
+def detail_tables(runs: Sequence[ScoredRun]) -> list[Table]:
+    """Changes between levels, answers without a label, scores by group, and where each run came from."""
+
+    def value(scored: ScoredRun, context: str, name: str) -> float:
         row = scored.overall(context, name)
-        return row.value or 0.0 if row else 0.0
+        return row.value if row and row.value else 0.0
 
     levels = [(scored, context) for scored in runs for context in scored.run.contexts]
     shares = [*FAILURES, "text_cut"]
@@ -140,21 +147,21 @@ def detail_tables(runs: Sequence[Scored]) -> list[Table]:
         ),
     ]
     for breakdown, title in BREAKDOWNS.items():
-        groups = [
-            [scored.label, scored.level, group, row.instances, *(interval(own[group]) for own in by_score)]
-            for scored in runs
-            for by_score in [[scored.by_group(breakdown, score) for score in means()]]
-            for group, row in by_score[0].items()
-        ]
+        groups = []
+        for scored in runs:
+            by_score = [scored.by_group(breakdown, score) for score in means()]
+            for group, row in by_score[0].items():
+                cells = [interval(rows[group]) for rows in by_score]
+                groups.append([scored.label, scored.level, group, row.instances, *cells])
         header = ["Model", "Level", title, "Instances", *(metric.title for metric in means().values())]
         tables.append(
             Table(f"by_{breakdown}", f"Scores by {title.lower()}", header, groups, "Percent, with 95% intervals.")
         )
-    provenance = [
-        [scored.label, run.run_id, ", ".join(run.revisions), run.instances_version, run.package_version]
-        for scored in runs
-        for run in [scored.run]
-    ]
+    provenance = []
+    for scored in runs:
+        run = scored.run
+        revisions = ", ".join(run.revisions)
+        provenance.append([scored.label, run.run_id, revisions, run.instances_version, run.package_version])
     tables.append(
         Table("runs", "Runs", ["Model", "Run", "Revision", "Version of instances", "plurule-spark"], provenance)
     )

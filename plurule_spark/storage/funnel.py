@@ -6,6 +6,7 @@ UNREADABLE_FILES_SHOWN = 10
 
 
 def stage_lines(table: str, record: StageRecord, remark: str = "") -> list[str]:
+    """The stage's counts, drop reasons and notes. Widths are fixed, as stages are printed one at a time."""
     notes = record.notes
     lines = [
         f"{table:<12} {record.rows_in:>14,} in {record.kept:>12,} kept {record.seconds:>8.1f} s  {remark}".rstrip()

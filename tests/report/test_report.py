@@ -98,8 +98,8 @@ def test_no_two_labels_of_a_figure_overlap(finished_demo, released, mapped):
                 ], chart.name
 
 
-def test_text_stays_text_in_the_page(demo_copy, spark, visit):
-    project = PluRule(demo_copy, spark=spark)
+def test_text_stays_text_in_the_page(demo_copy, visit):
+    project = PluRule(demo_copy)
     job, instances = project.job(), project.workspace.rows("instances", Instance)
     for row in instances:
         row.rule_cluster = MARKUP
@@ -111,8 +111,8 @@ def test_text_stays_text_in_the_page(demo_copy, spark, visit):
     assert page.title() == "PluRule report" and MARKUP in page.inner_text("#by_rule_cluster")
 
 
-def test_a_cluster_named_after_an_account_is_renamed_everywhere(demo_copy, spark):
-    project = PluRule(demo_copy, spark=spark)
+def test_a_cluster_named_after_an_account_is_renamed_everywhere(demo_copy):
+    project = PluRule(demo_copy)
     job, instances = project.job(), project.workspace.rows("instances", Instance)
     for number, row in enumerate(sorted(instances, key=lambda row: row.split or "")):
         row.subreddit, row.subreddit_cluster = "U_Quilt_Maker", ["Quilt Maker", "quiltmaker"][number % 2]
