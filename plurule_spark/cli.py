@@ -9,7 +9,7 @@ import tempfile
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, get_origin
 
 import msgspec
 from cyclopts import App, CycloptsError, Group, Parameter, Token
@@ -30,7 +30,7 @@ PARENT_HELP = {"annotate": "Have people audit the labels."}
 def as_typed(hint: Any, tokens: Sequence[Token]) -> str | list[str]:
     """Paths are declared as `Path` so that the shell completes them, and kept as text because they can be URIs."""
     values = [token.value for token in tokens]
-    return values[0] if hint is Path else values
+    return values if get_origin(hint) is list else values[0]
 
 
 def whole_number(_: Any, tokens: Sequence[Token]) -> int:
@@ -45,14 +45,14 @@ def refuse_empty(_: Any, value: Any) -> None:
         raise ValueError("It must not be empty.")
 
 
-ONE_PATH = Annotated[Path, Parameter(converter=as_typed)]
-# The command's form of each type in the API. Any other type is used as it is.
+# How the command reads each type of the API. Any other type is read as cyclopts reads it.
 COMMAND_TYPES: dict[Any, Any] = {
-    Place: ONE_PATH,
-    Place | None: ONE_PATH,
+    Place: Annotated[Path, Parameter(converter=as_typed)],
+    Place | None: Annotated[Path | None, Parameter(converter=as_typed)],
     Places: Annotated[list[Path], Parameter(converter=as_typed, consume_multiple=(1, None), metavar="PATH...")],
     Names: Annotated[list[str], Parameter(metavar="NAME")],
     int: Annotated[int, Parameter(converter=whole_number)],
+    int | None: Annotated[int | None, Parameter(converter=whole_number)],
 }
 
 
@@ -75,39 +75,38 @@ def prepare(_: PluRule) -> str:
     return prepare()
 
 
-def command_type(hint: Any) -> Any:
-    """How the command reads an argument of this type. None is given by leaving the option out."""
-    if hint not in COMMAND_TYPES and type(None) in get_args(hint):
-        hint = get_args(hint)[0]
-    return COMMAND_TYPES.get(hint, hint)
-
-
 def command_parameter(parameter: inspect.Parameter, is_positional: bool) -> inspect.Parameter:
     """One argument of a method as an option of its verb, or as a positional argument."""
+    hint, default = parameter.annotation, parameter.default
+    if hint in (Places, Names) and isinstance(default, str):
+        default = [default]
     style = Parameter(
         name=OPTION_NAMES.get(parameter.name),
         group=ARGUMENTS if is_positional else OPTIONS,
-        show_default=parameter.default not in (None, False, (), parameter.empty),
+        show_default=default not in (None, False, (), parameter.empty),
     )
     return parameter.replace(
         kind=parameter.POSITIONAL_ONLY if is_positional else parameter.KEYWORD_ONLY,
-        annotation=Annotated[command_type(parameter.annotation), style],
+        annotation=Annotated[COMMAND_TYPES.get(hint, hint), style],
+        default=default,
     )
 
 
 def common_parameters(workspace: str, conf: str | None) -> list[inspect.Parameter]:
     """The options that every verb has, with these defaults."""
     options = [
-        ("workspace", ONE_PATH, workspace, "PATH_OR_URI", "Where the tables are."),
-        ("conf", ONE_PATH, conf, "FILE_OR_NAME", "A settings file, or local, paper or demo."),
-        ("set", list[str], None, "KEY=VALUE", "Change one setting. Repeat it for more."),
+        ("workspace", COMMAND_TYPES[Place], workspace, "PATH_OR_URI", "Where the tables are."),
+        ("conf", COMMAND_TYPES[Place | None], conf, "FILE_OR_NAME", "A settings file, or local, paper or demo."),
+        ("set", list[str], (), "KEY=VALUE", "Change one setting. Repeat it for more."),
     ]
     return [
         inspect.Parameter(
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=default,
-            annotation=Annotated[hint, Parameter(help=text, metavar=metavar, group=COMMON_OPTIONS)],
+            annotation=Annotated[
+                hint, Parameter(help=text, metavar=metavar, show_default=bool(default), group=COMMON_OPTIONS)
+            ],
         )
         for name, hint, default, metavar, text in options
     ]

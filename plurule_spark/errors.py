@@ -3,11 +3,10 @@
 import re
 from importlib.util import find_spec
 
-# The libraries that each extra of pyproject.toml adds, by the names that they are imported as.
+# The libraries that these extras of pyproject.toml add, by the names that they are imported as.
 EXTRAS = {
     "local": ("pyspark",),
     "models": ("torch", "transformers", "sentence_transformers", "umap", "hdbscan"),
-    "vllm": ("vllm",),
 }
 EXECUTORS_DYING = (
     "Executors keep dying before their first task, as they do on a full disk. Free some space under the "

@@ -4,6 +4,7 @@ import functools
 import os
 import signal
 
+import pydantic  # noqa: F401  Once it is imported, cyclopts checks values and defaults against their types.
 import pytest
 
 from plurule_spark import __version__
@@ -53,6 +54,11 @@ def parsed(line):
         ("cluster --keep", {"keep": True}),
         ("annotate sheets --annotators a,b --count 5", {"annotators": "a,b", "count": 5}),
         ("annotate score", {}),
+        ("report", {}),
+        ("demo", {}),
+        ("eval --model none", {"model": "none"}),
+        ("export --out o", {"out": "o"}),
+        ("hydrate --dumps a b --dry-run", {"dumps": ["a", "b"], "dry_run": True}),
         ("annotate score --workspace w a b", {"sheets": ["a", "b"], "workspace": "w"}),
     ],
 )

@@ -8,7 +8,7 @@ import sys
 from plurule_spark.errors import EXTRAS
 from tests.servers import chat_reply, serving
 
-HEAVY = [*(name for names in EXTRAS.values() for name in names), "delta", "numba", "sklearn", "threadpoolctl"]
+HEAVY = [*(name for names in EXTRAS.values() for name in names), "vllm", "delta", "numba", "sklearn", "threadpoolctl"]
 # Runs command lines in one process, in which the hidden libraries look as if they were not installed.
 RUNNER = """
 import contextlib, io, json, sys
@@ -67,7 +67,7 @@ def check_light_verbs(demo, folder, python, hidden):
     with serving(lambda _: chat_reply("(a)")) as server:
         results = run_all(expected, folder, python, hidden, OPENAI_BASE_URL=f"{server.url}/v1", OPENAI_API_KEY="none")
     for line, (code, output) in results.items():
-        assert code == 0 and output.count(expected[line]) >= 1, (line, output)
+        assert code == 0 and expected[line] in output, (line, output)
     assert results["eval --model baseline"][1].count("Run ") == 1
     assert server.seen
 

@@ -132,7 +132,7 @@ def json_lines(records: list[dict[str, Any]]) -> bytes:
 
 
 def write_sample(folder: str) -> Sample:
-    """Write the sample's files. Those that are there already are left alone, so that a second demo has nothing to do."""
+    """Write the sample's files. Unchanged ones are left alone, so that a second demo has nothing to do."""
     sample = load_sample()
     readme = b"This sample is synthetic. A language model wrote it, and none of it is from Reddit.\n"
     if files.names_in(folder) and not (files.exists(uri := f"{folder}/README.txt") and files.read_bytes(uri) == readme):
