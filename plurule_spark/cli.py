@@ -80,10 +80,11 @@ def command_parameter(parameter: inspect.Parameter, is_positional: bool) -> insp
     hint, default = parameter.annotation, parameter.default
     if hint in (Places, Names) and isinstance(default, str):
         default = [default]
+    has_shown_default = default not in (None, False, (), parameter.empty)
     style = Parameter(
         name=OPTION_NAMES.get(parameter.name),
         group=ARGUMENTS if is_positional else OPTIONS,
-        show_default=default not in (None, False, (), parameter.empty),
+        show_default=str(parameter.default) if has_shown_default else False,
     )
     return parameter.replace(
         kind=parameter.POSITIONAL_ONLY if is_positional else parameter.KEYWORD_ONLY,
