@@ -9,18 +9,21 @@ from sklearn.metrics import adjusted_mutual_info_score
 from benchmarks.bench import Bench, plurule, row, seconds
 from plurule_spark.api import PluRule
 from plurule_spark.build.clustering import grid
-from plurule_spark.build.embeddings import as_matrix
-from plurule_spark.build.recluster import items_with_clusters
-from plurule_spark.build.stages.clusters import Vectors, embed, search_grid
+from plurule_spark.build.clustering.clusterer import Clusterer
+from plurule_spark.build.clustering.search import Vectors, search_grid
+from plurule_spark.build.recluster import items_in
+from plurule_spark.build.resources import Resources
+from plurule_spark.build.sources import Sources
+from plurule_spark.build.tasks.embedding import as_matrix
 from plurule_spark.config import Cluster
 from plurule_spark.dataset.clusters import KINDS, distinct
 from plurule_spark.schema.build import Membership
-from plurule_spark.schema.instance import Instance
 
 
 def plain_loop(vectors: Vectors, settings: Cluster) -> float:
     from hdbscan import HDBSCAN, validity_index
 
+    grid.map_points(vectors, settings.epochs, 0)  # the search draws the map too
     best = -1.0
     for n_neighbors, n_components in product(settings.n_neighbors, settings.n_components):
         with grid.one_thread():  # costs no time at this size, and gives both sides the same layouts
@@ -35,13 +38,13 @@ def plain_loop(vectors: Vectors, settings: Cluster) -> float:
 
 
 def race(project: PluRule, vectors: Vectors, kind: str) -> None:
-    found, scores = [], []
+    found, scores, settings = [], [], project.settings.cluster
     with (job := project.job()).writing():
         # Neither side is timed on importing and compiling UMAP.
-        search_grid(job, vectors[: grid.FEWEST_ITEMS], with_map=False)
-        search = seconds(lambda: found.append(search_grid(job, vectors, with_map=False).best))
+        search_grid(job.compute, vectors[: grid.FEWEST_ITEMS], settings, 0)
+        search = seconds(lambda: found.append(search_grid(job.compute, vectors, settings, 0).best))
     grid.reducer(5, 10, 0).fit(vectors)
-    plain = seconds(lambda: scores.append(plain_loop(vectors, project.settings.cluster)))
+    plain = seconds(lambda: scores.append(plain_loop(vectors, settings)))
     assert found[0]
     row(
         f"The grid search over its {kind}s",
@@ -54,15 +57,16 @@ def race(project: PluRule, vectors: Vectors, kind: str) -> None:
 def clusters(bench: Bench) -> None:
     warnings.simplefilter("ignore")
     (project := bench.project()).import_release(str(bench.release))
-    instances = project.workspace.rows("instances", Instance)
-    theirs = distinct(item for instance in instances for item in items_with_clusters(instance, True))
+    job = PluRule(project.place, spark=bench.spark).job()
+    theirs = distinct(items_in(job.read("instances"), with_present_clusters=True))
     row(
         "`plurule cluster` on the release", f"{seconds(lambda: plurule('cluster', '--workspace', project.place)):.0f} s"
     )
     project = PluRule(project.place, spark=bench.spark)
     ours = distinct(project.workspace.rows("clusters", Membership))
     with (job := project.job()).writing():
-        known = embed(job, ours)
+        given = Resources(job, "clusters", Sources(job.workspace))
+        known = Clusterer(job.settings, job.compute, given.embeddings, given.models, given.cache_folder, {}).embed(ours)
     for kind in KINDS:
         notes = project.workspace.manifest.stages["clusters"].notes[kind]
         labels = [[item.cluster_id for item in items if item.kind == kind] for items in (ours, theirs)]

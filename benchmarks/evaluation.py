@@ -13,8 +13,8 @@ from plurule_spark.dataset.prompts import CONTEXTS
 from plurule_spark.demo.sample import load_sample
 from plurule_spark.evaluate.protocol import first_request
 from plurule_spark.evaluate.scoring import score
-from plurule_spark.models.backends.transformers.causal import CausalRunner
 from plurule_spark.models.catalog import resolve
+from plurule_spark.models.cost import Budget
 from plurule_spark.models.request import Request
 from plurule_spark.schema.instance import SIDES, Instance
 from plurule_spark.schema.responses import Response
@@ -39,7 +39,8 @@ def fixed_costs(bench: Bench, demo: Path) -> None:
 
 def five_levels(workspace: Workspace) -> None:
     settings = config.load("demo", {"eval.max_tokens": FREE_TOKENS})
-    backend = CausalRunner(model := resolve("smolvlm", settings), workspace.media)
+    model = resolve("smolvlm", settings)
+    runner = model.load(workspace.media, [], Budget())
     instances = [instance for instance in workspace.rows("instances", Instance) if instance.split]
     levels = [
         [first_request(own, side, level, settings.eval, model) for own in instances for side in SIDES]
@@ -48,7 +49,7 @@ def five_levels(workspace: Workspace) -> None:
 
     def respond(requests: dict[str, Request]) -> dict[str, Response]:
         responses: list[Response] = []
-        backend.respond(requests, responses.append)
+        runner.respond(requests, responses.append)
         return {response.key: response for response in responses}
 
     ours, theirs = list[str | None](), list[str | None]()

@@ -12,7 +12,8 @@ from plurule_spark.api import PluRule
 from plurule_spark.errors import UnansweredError, UserError
 from plurule_spark.models.backends.vllm.runner import VllmRunner
 from plurule_spark.models.catalog import resolve
-from plurule_spark.models.request import Request
+from plurule_spark.models.cost import Budget
+from plurule_spark.models.request import Message, Request
 from plurule_spark.schema.responses import Response
 from plurule_spark.schema.runs import Prediction
 from tests.clusters import running, wait_until
@@ -51,6 +52,20 @@ def test_a_long_prompt_fails_alone_and_the_direct_protocol_gives_probabilities(d
 def small_backend(*settings):
     settings = config.load(None, ["engine.dtype=float32", "engine.vllm.enforce_eager=true", *settings])
     return VllmRunner(resolve("vllm/HuggingFaceTB/SmolLM2-135M-Instruct", settings), "")
+
+
+def test_a_system_prompt_and_an_example_are_read_as_transformers_reads_them():
+    turns = [("system", "Be brief."), ("user", "Is rye a grain?"), ("assistant", "Yes."), ("user", "Is oat?")]
+    messages = tuple(Message(role, (text,)) for role, text in turns)
+    request, responses = Request(messages, max_tokens=4, cue="Answer:", labels=("(a)", "(b)")), []
+    settings = config.load(None, ON_CPU)
+    for prefix in ("vllm", "transformers"):
+        model = resolve(f"{prefix}/HuggingFaceTB/SmolLM2-135M-Instruct", settings)
+        with closing(model.load("", [], Budget())) as runner:
+            runner.respond({"k": request}, responses.append)
+    found, expected = responses
+    assert (found.prompt_tokens, found.text) == (expected.prompt_tokens, expected.text)
+    assert found.probabilities == pytest.approx(expected.probabilities, abs=0.02)
 
 
 def test_a_request_that_fails_or_outgrows_the_memory_is_left_unanswered(monkeypatch):

@@ -3,13 +3,15 @@ import itertools
 import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
-from threadpoolctl import threadpool_limits
 
 from plurule_spark import config
 from plurule_spark.api import PluRule
 from plurule_spark.build.clustering import grid, names
+from plurule_spark.build.clustering.clusterer import Clusterer
+from plurule_spark.build.clustering.search import run_in_tasks, search_grid
 from plurule_spark.build.clustering.validity import Validity
-from plurule_spark.build.stages.clusters import cluster_items, search_grid
+from plurule_spark.build.resources import Resources
+from plurule_spark.build.sources import Sources
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.results import read_runs
 from plurule_spark.models.request import Request
@@ -28,19 +30,30 @@ SMALL_GRID = {
 TOPICS = ["baking bread", "football matches", "pet cats", "guitar playing", "space rockets", "stock investing"]
 
 
-def test_the_search_in_spark_tasks_finds_what_a_plain_loop_finds(job):
-    from hdbscan import HDBSCAN, validity_index
+def in_a_task(job, function):
+    """Compiling UMAP takes each process half a minute, and Spark's workers do it for the search anyway."""
+    return run_in_tasks(job.compute, "test", [function])[0]
 
+
+def test_the_search_in_spark_tasks_finds_what_a_plain_loop_finds(job):
     rng = np.random.default_rng(0)
     vectors = (np.repeat(rng.normal(size=(7, 24)), 20, axis=0) + rng.normal(size=(140, 24)) * 0.7).astype(np.float32)
-    job.settings = config.load(None, {f"cluster.{key}": value for key, value in SMALL_GRID.items()})
-    plain = []
-    for n_neighbors, n_components in itertools.product(SMALL_GRID["n_neighbors"], SMALL_GRID["n_components"]):
-        points = grid.reducer(n_neighbors, 60, 0, n_components=n_components).fit_transform(vectors).astype(np.float64)
-        for size, samples in itertools.product(SMALL_GRID["min_cluster_size"], SMALL_GRID["min_samples"]):
-            labels = HDBSCAN(min_cluster_size=size, min_samples=samples).fit(points).labels_
-            plain += [(validity_index(points, labels), labels)] if 5 <= labels.max() + 1 <= 30 else []
-    found = search_grid(job, vectors)
+    settings = config.load(None, {f"cluster.{key}": value for key, value in SMALL_GRID.items()}).cluster
+
+    def plain_loop():
+        from hdbscan import HDBSCAN, validity_index
+
+        results = []
+        for n_neighbors, n_components in itertools.product(settings.n_neighbors, settings.n_components):
+            reducer = grid.reducer(n_neighbors, settings.epochs, 0, n_components=n_components)
+            points = reducer.fit_transform(vectors).astype(np.float64)
+            for size, samples in itertools.product(settings.min_cluster_size, settings.min_samples):
+                labels = HDBSCAN(min_cluster_size=size, min_samples=samples).fit(points).labels_
+                if 5 <= labels.max() + 1 <= 30:
+                    results.append((validity_index(points, labels), labels))
+        return results
+
+    found, plain = search_grid(job.compute, vectors, settings, seed=0), in_a_task(job, plain_loop)
     score, labels = max(plain, key=lambda result: result[0])
     assert (found.best.dbcv, adjusted_rand_score(found.best.labels, labels)) == (pytest.approx(score), 1)
     assert np.shape(found.points) == (140, 2)
@@ -59,13 +72,17 @@ def test_dbcv_equals_hdbscans_over_labellings_that_share_clusters(seed):
         assert validity.dbcv(own) == pytest.approx(validity_index(points, own), abs=1e-12)
 
 
-def test_the_layout_does_not_depend_on_the_threads_that_a_task_is_given():
-    vectors = np.random.default_rng(0).normal(size=(860, 384)).astype(np.float32)
-    layouts = []
-    for threads in (1, 2):
-        with threadpool_limits(threads):
-            layouts.append(grid.layout(grid.neighbour_graph(vectors, 10, 20, 0), vectors, 15))
-    assert np.array_equal(*layouts)
+def test_the_layout_does_not_depend_on_the_threads_that_a_task_is_given(job):
+    def layouts():
+        from threadpoolctl import threadpool_limits
+
+        vectors, found = np.random.default_rng(0).normal(size=(860, 384)).astype(np.float32), []
+        for threads in (1, 2):
+            with threadpool_limits(threads):
+                found.append(grid.layout(grid.neighbour_graph(vectors, 10, 20, 0), vectors, 15))
+        return found
+
+    assert np.array_equal(*in_a_task(job, layouts))
 
 
 def test_a_small_dataset_gets_a_scaled_grid_and_names_from_a_real_model(job):
@@ -75,11 +92,13 @@ def test_a_small_dataset_gets_a_scaled_grid_and_names_from_a_real_model(job):
         Membership("subreddit", f"s{n}", None, f"{angle} {topic}")
         for n, (topic, angle) in enumerate(itertools.product(TOPICS, angles))
     ]
-    cluster_items(job, [*items, rule := Membership("rule", "s0", "Be kind", "Be kind")])
+    given = Resources(job, "clusters", Sources(job.workspace))
+    clusterer = Clusterer(job.settings, job.compute, given.embeddings, given.models, given.cache_folder, given.notes)
+    clusterer.cluster([*items, rule := Membership("rule", "s0", "Be kind", "Be kind")])
     assert adjusted_rand_score([item.cluster for item in items], np.repeat(range(6), 8)) > 0.9
     assert any(word in items[0].cluster.lower() for word in ("bak", "bread", "food", "cook"))
     assert rule.cluster == "Other"
-    assert "too few" in job.notes["remarks"][0] and "scaled down" in job.notes["remarks"][1]
+    assert "too few" in given.notes["remarks"][0] and "scaled down" in given.notes["remarks"][1]
 
 
 def test_keep_leaves_the_releases_clusters_and_places_every_item(mapped, released):

@@ -19,7 +19,7 @@ def test_one_bad_entry_or_line_costs_no_other(tmp_path):
     assert [entry.key for entry in read_journal(str(tmp_path), Response)] == ["a", "c"]
 
 
-def test_odd_entries_reach_the_table_and_unreadable_ones_are_set_aside(job, tmp_path):
+def test_odd_entries_reach_the_table_and_unreadable_ones_are_set_aside(light_job, tmp_path):
     oddities = [
         {"completion_tokens": None},
         {"text": [{"type": "thinking", "thinking": "Hmm"}, {"type": "text", "text": "ok"}]},
@@ -30,12 +30,24 @@ def test_odd_entries_reach_the_table_and_unreadable_ones_are_set_aside(job, tmp_
         for number, oddity in enumerate(oddities)
     ]
     journal = tmp_path / "workspace/_plurule/journal"
-    assert journal_folder(job.workspace) == str(journal / "responses")
+    assert journal_folder(light_job.workspace) == str(journal / "responses")
     (journal / "responses").mkdir(parents=True)
     (journal / "responses/one.jsonl").write_text("\n".join(['{"key": "cut', *map(json.dumps, entries)]))
-    known = known_responses(job.workspace, "m")
+    known = known_responses(light_job.workspace, "m")
     assert [response.text for response in known.values()] == ["ok"] * 3
-    fold_journal(job)
-    assert {row.key: row for row in job.workspace.rows("responses", Response)} == known
+    fold_journal(light_job)
+    assert {row.key: row for row in light_job.workspace.rows("responses", Response)} == known
     assert not list((journal / "responses").iterdir())
     assert (journal / "unreadable/one.jsonl").read_text() == '{"key": "cut'
+
+
+def test_folding_twice_adds_nothing_and_an_answer_joins_an_earlier_failure(light_job):
+    failed, other = Response("a", "too_long", model_key="m"), Response("b", "stop", model_key="n")
+    answered = Response("a", "stop", model_key="m")
+    for entries in ([failed, other], [failed, other], [answered, other]):
+        with Journal(journal_folder(light_job.workspace)) as journal:
+            for entry in entries:
+                journal.add(entry)
+        fold_journal(light_job)
+    assert light_job.workspace.count("responses") == 3
+    assert known_responses(light_job.workspace, "m") == {"a": answered}

@@ -17,7 +17,7 @@ from plurule_spark.models.backends.openai.runner import OpenAIRunner
 from plurule_spark.models.catalog import answer_arguments, look_up, resolve
 from plurule_spark.models.cost import Budget
 from plurule_spark.models.labels import chosen_label
-from plurule_spark.models.request import Request
+from plurule_spark.models.request import Message, Request
 from plurule_spark.schema.arrow import to_table
 from plurule_spark.schema.instance import Picture
 from plurule_spark.schema.responses import Response
@@ -29,6 +29,8 @@ LABELS = ("(a)", "(b)")
 
 @pytest.fixture
 def respond(monkeypatch, tmp_path):
+    monkeypatch.setattr("plurule_spark.models.backends.openai.runner.FIRST_PAUSE", 0.001)
+
     def respond(script, requests, *settings, model="openai/m", budget=None, path="/v1"):
         responses = {}
         with serving(script) as server:
@@ -324,3 +326,91 @@ def test_a_parameter_that_the_server_refuses_is_sent_once(respond, name, message
     )
     assert (len(responses), len(respond.seen)) == (2, 3)
     assert respond.seen[-1].json["max_completion_tokens" if name == "max_tokens" else "max_tokens"] == 64
+
+
+@pytest.mark.parametrize(("api", "argument"), [("chat", "messages"), ("responses", "input")])
+def test_a_system_prompt_and_examples_are_sent_as_turns(respond, tmp_path, api, argument):
+    (tmp_path / "loaf").write_bytes(draw("loaf"))
+    messages = (
+        Message("system", ("Be fair.",)),
+        Message("user", ("Example", Picture("loaf.png", "loaf"))),
+        Message("assistant", ("(a)",)),
+        Message("user", ("Question",)),
+    )
+    reply = chat_reply("(b)") | {"status": "completed"}
+    response = respond(lambda _: reply, {"k": Request(messages, cue="Answer:", labels=LABELS)}, f"openai.api={api}")
+    system, example, answer, question = respond.seen[0].json[argument]
+    assert system == {"role": "system", "content": "Be fair."}
+    assert (example["role"], example["content"][0]["text"], len(example["content"])) == ("user", "Example", 2)
+    assert answer == {"role": "assistant", "content": "(a)"}
+    assert question == {"role": "user", "content": "Question\n\nReply with only one of (a), (b).\nAnswer:"}
+    assert response["k"].images_shown == 1
+
+
+def in_turn(*steps):
+    """A script that gives each step's reply once, and the last from then on. A step may be a function."""
+    remaining = list(steps)
+
+    def script(_):
+        step = remaining.pop(0) if len(remaining) > 1 else remaining[0]
+        return step() if callable(step) else step
+
+    return script
+
+
+def hang_up():
+    raise ConnectionAbortedError
+
+
+def answer_late():
+    time.sleep(1.5)
+    return chat_reply("late")
+
+
+CUT_OFF = (200, b'{"choices": [', {"content-length": 1000, "content-type": "application/json"})
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [*(api_error(status, None) for status in (408, 409, 429, 500, 502, 503)), hang_up, CUT_OFF, (200, b"<html>"), {}],
+)
+def test_a_passing_fault_is_retried_until_the_answer_comes(respond, fault):
+    assert respond(in_turn(fault, fault, chat_reply("ok")), questions("a"), "openai.retries=2")["a"].text == "ok"
+    assert len(respond.seen) == 3
+
+
+def test_a_timeout_is_retried_and_counts_as_billed_and_a_server_error_does_not(respond):
+    budget, priced = Budget(), "models.paid={id: openai/m, price: {input: 1000, output: 1000}}"
+    script = in_turn(api_error(500, None), api_error(500, None), answer_late, chat_reply("ok"))
+    responses = respond(script, questions("a"), priced, "openai.timeout_seconds=1", model="paid", budget=budget)
+    assert (responses["a"].text, len(respond.seen)) == ("ok", 4)
+    assert (budget.spent, budget.reserved) == pytest.approx(((201 + 50 + 110) / 1000, 0))
+
+
+def test_a_request_that_the_server_finds_wrong_is_not_retried(respond):
+    with pytest.raises(UnansweredError, match="failed on some requests.*odd"):
+        respond(lambda _: api_error(400, None, "odd"), questions("a"), "openai.retries=5")
+    assert len(respond.seen) == 1
+
+
+def test_a_server_that_never_answered_is_given_up_after_three_dropped_connections(respond):
+    with pytest.raises(UserError, match="No answer from.*Check OPENAI_BASE_URL"):
+        respond(in_turn(hang_up), questions(*"abc"), "openai.retries=9", "openai.concurrency=1")
+    assert len(respond.seen) == 3
+
+
+def test_a_server_that_has_answered_gets_every_retry(respond):
+    script = in_turn(chat_reply("ok"), *[hang_up] * 5, chat_reply("ok"))
+    assert len(respond(script, questions("a", "b"), "openai.retries=5", "openai.concurrency=1")) == 2
+
+
+def test_the_run_stops_after_twenty_failed_requests_in_a_row_and_keeps_its_answers(respond):
+    requests = questions(*(f"{number:02}" for number in range(60)))
+    with pytest.raises(UserError, match="keeps failing.*down"):
+        respond(
+            lambda request: chat_reply("ok") if asked(request) == "19" else api_error(503, None, "down"),
+            requests,
+            "openai.retries=1",
+            "openai.concurrency=1",
+        )
+    assert (list(respond.kept), len(respond.seen)) == (["19"], 19 * 2 + 1 + 20 * 2)

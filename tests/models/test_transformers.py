@@ -13,12 +13,14 @@ from plurule_spark import config
 from plurule_spark.demo.sample import draw
 from plurule_spark.models.backends.transformers.causal import CausalRunner
 from plurule_spark.models.catalog import resolve
+from plurule_spark.models.cost import Budget
 from plurule_spark.models.pictures import fit_pictures, open_picture
-from plurule_spark.models.request import Request
+from plurule_spark.models.request import Message, Request
 from plurule_spark.schema.instance import Picture
 
 LABELS = ("(a)", "(b)", "(c)")
 OPENING = "You judge short questions about bread, walking and bicycles, and you answer briefly. "
+EXAMPLE = (Message("system", ("Be brief.",)), Message("user", ("Is rye a grain?",)), Message("assistant", ("Yes.",)))
 
 
 def picture(folder, subject):
@@ -70,6 +72,8 @@ def test_batches_on_a_shared_cache_answer_as_single_requests_do(smolvlm):
         Request.of("Look: ", loaf, "What is this?", **two_step),
         Request.of("Look: ", loaf, "Which colours does it have, and where?", **two_step),
         Request.of("Look: ", hills, "What is this?", **two_step),
+        Request((Message("system", ("Look: ",)), Message("user", (loaf, "What is this?"))), **two_step),
+        Request((*EXAMPLE, Message("user", ("Is oat a grain?",))), **two_step),
     ]
     responses = respond(smolvlm, requests)
     for request, response in zip(requests, responses, strict=True):
@@ -78,6 +82,24 @@ def test_batches_on_a_shared_cache_answer_as_single_requests_do(smolvlm):
         assert response.probabilities == pytest.approx(probabilities, abs=2e-3)
         assert response.images_shown == len(request.pictures)
     assert responses[4].text != responses[6].text
+
+
+def test_a_system_prompt_and_an_example_take_the_models_own_roles(smolvlm):
+    assert smolvlm.chat.render(Request((*EXAMPLE, Message("user", ("Is oat?",))))) == (
+        "<|im_start|>System: Be brief.<end_of_utterance>\nUser: Is rye a grain?<end_of_utterance>\n"
+        "Assistant: Yes.<end_of_utterance>\nUser: Is oat?<end_of_utterance>\nAssistant:"
+    )
+
+
+def test_an_encoder_decoder_model_reads_a_conversation_as_one_text():
+    model = resolve(config.load().verify.model, config.load())
+    conversation = Request((*EXAMPLE, Message("user", ("Is oat?",))), max_tokens=4, cue="Answer:", labels=LABELS)
+    text = "Be brief.\n\nIs rye a grain?\nYes.\n\nIs oat?"
+    flat = Request.of(text, max_tokens=4, cue="Answer:", labels=LABELS)
+    runner = model.load("", [], Budget())
+    first, second = respond(runner, [conversation, flat])
+    assert first.text and (first.text, first.probabilities) == (second.text, second.probabilities)
+    assert model.count_tokens([conversation]) == first.prompt_tokens - 1  # less the end-of-text token
 
 
 def test_a_long_prompt_or_a_bad_image_fails_alone_and_control_tokens_stay_text(smolvlm):

@@ -15,6 +15,7 @@ from plurule_spark.models.backends.vllm.runner import only_gpus
 from plurule_spark.models.catalog import resolve
 from plurule_spark.models.cost import Budget
 from plurule_spark.models.embedder import Embedder, EmbeddingModel
+from plurule_spark.models.request import Message, Request
 from plurule_spark.models.weights import prepare_torch
 
 TINY = {"vocab_size": 8, "hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
@@ -101,3 +102,14 @@ def test_both_engines_take_the_same_gpu_and_leave_the_worker_as_it_was(monkeypat
         assert os.environ["CUDA_VISIBLE_DEVICES"] == shown
         raise KeyError
     assert (os.environ.get("CUDA_VISIBLE_DEVICES"), prepare_torch([address])[0]) == (visible, device)
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [("{{ messages[-1].content }}", "leaves out a system prompt"), ("{{ raise_exception('No system') }}", "No system")],
+)
+def test_a_chat_template_that_cannot_show_a_system_prompt_is_refused(tmp_path, template, message):
+    (checkpoint(tmp_path, "LlamaForCausalLM", **TINY) / "chat_template.jinja").write_text(template)
+    request = Request((Message("system", ("Be fair.",)), Message("user", ("Why?",))))
+    with pytest.raises(UserError, match=message):
+        resolve(f"transformers/{tmp_path}", config.load()).count_tokens([request])

@@ -2,9 +2,13 @@
 
 It covers the whole grid, but builds each neighbour graph once, builds each HDBSCAN tree once for all
 cluster sizes, and scores only the labellings that could win.
+
+That makes it 2.4 to 3 times as fast as a plain loop (docs/performance.md), and takes private parts of umap-learn
+and hdbscan. pyproject.toml therefore pins both, and a test compares the result with that of the plain loop.
 """
 
 import copy
+from contextlib import AbstractContextManager
 from importlib import import_module
 from itertools import product
 from typing import Any
@@ -13,7 +17,6 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from plurule_spark.build.clustering.validity import Validity
 from plurule_spark.config import Cluster
@@ -23,6 +26,8 @@ MAP_NEIGHBOURS = 15
 
 
 class Result(Struct):
+    """The clustering at one point of the grid."""
+
     dbcv: float
     noise: float
     parameters: dict[str, int]
@@ -31,12 +36,12 @@ class Result(Struct):
 
     @property
     def rank(self) -> tuple[float, float, list[int]]:
-        """The lowest is best. The parameters come last so that the order of arrival decides nothing."""
+        """A sort key that puts the best first. The parameters break ties, so the order of the tasks decides nothing."""
         return -self.dbcv, self.noise, list(self.parameters.values())
 
 
 def scaled(settings: Cluster, count: int) -> Cluster:
-    """A grid that `count` items can fill: the paper's needs a few hundred."""
+    """The settings with a grid that suits `count` items. The paper's grid needs a few hundred."""
     scale = min(1.0, count / (2 * settings.min_clusters * max(settings.min_cluster_size)))
 
     def shrunk(values: list[int], least: int) -> list[int]:
@@ -52,6 +57,7 @@ def scaled(settings: Cluster, count: int) -> Cluster:
 
 
 def reducer(n_neighbors: int, epochs: int, seed: int, **options: Any) -> Any:
+    """An unfitted UMAP with the paper's fixed parameters."""
     from umap import UMAP
 
     # The compatible layout is umap-learn 0.5's, which the paper used.
@@ -59,35 +65,41 @@ def reducer(n_neighbors: int, epochs: int, seed: int, **options: Any) -> Any:
     return UMAP(n_neighbors=n_neighbors, n_epochs=epochs, random_state=seed, **fixed | options)
 
 
-def one_thread() -> threadpool_limits:
-    """The last bits of a matrix product depend on the number of threads, and UMAP magnifies them."""
+def one_thread() -> AbstractContextManager[object]:
+    """Limit BLAS to one thread. The last bits of a matrix product depend on the number, and UMAP magnifies them."""
+    from threadpoolctl import threadpool_limits
+
     import_module("sklearn.decomposition")  # only libraries that are loaded can be limited
     return threadpool_limits(1)
 
 
 def neighbour_graph(vectors: NDArray[np.float32], n_neighbors: int, epochs: int, seed: int) -> Any:
+    """Run the first half of UMAP's `fit`, which all numbers of components share."""
     with one_thread():
         fitted = reducer(n_neighbors, epochs, seed, transform_mode="graph").fit(vectors)
-    fitted._raw_data = None  # the tasks have the vectors already
+    fitted._raw_data = None  # private: spares sending the vectors to each task, which has them already
     return fitted
 
 
 def layout(graph: Any, vectors: NDArray[np.float32], n_components: int) -> NDArray[np.float32]:
-    own = copy.copy(graph)
-    own.n_components, own.graph_ = n_components, graph.graph_.copy()
+    """Run the second half of UMAP's `fit` on a `neighbour_graph`, and return the points."""
+    umap = copy.copy(graph)
+    umap.n_components, umap.graph_ = n_components, graph.graph_.copy()
     with one_thread():
-        # UMAP's hook for the second half of `fit`.
-        points, _ = own._fit_embed_data(vectors, own.n_epochs, "pca", np.random.RandomState(own.random_state))
+        # Private: the public `fit` would build the graph again for each number of components.
+        points, _ = umap._fit_embed_data(vectors, umap.n_epochs, "pca", np.random.RandomState(umap.random_state))
     return np.asarray(points)
 
 
 def map_points(vectors: NDArray[np.float32], epochs: int, seed: int) -> list[list[float]]:
+    """Each item's x and y on the report's map."""
     with one_thread():
         points = reducer(MAP_NEIGHBOURS, epochs, seed, min_dist=0.3).fit_transform(vectors)
     return list(np.nan_to_num(points).tolist())
 
 
 def best_clustering(graph: Any, vectors: NDArray[np.float32], n_components: int, grid: Cluster) -> Result | None:
+    """The best clustering of one layout, or None if none has an allowed number of clusters."""
     from hdbscan import HDBSCAN
     from hdbscan.hdbscan_ import _tree_to_labels
 
@@ -98,6 +110,7 @@ def best_clustering(graph: Any, vectors: NDArray[np.float32], n_components: int,
     }
     results, seen, validity = [], set(), Validity(points)
     for size, samples in product(grid.min_cluster_size, grid.min_samples):
+        # Private: the public `fit` would build the tree again for each cluster size.
         labels, probabilities, *_ = _tree_to_labels(points, trees[samples], size)
         if labels.tobytes() in seen or not grid.min_clusters <= labels.max() + 1 <= grid.max_clusters:
             continue

@@ -24,11 +24,12 @@ Overrides = dict[str, dict[str, str]]
 
 
 def question_version() -> str:
+    """A digest of the question, for the stage's fingerprint."""
     return digest([QUESTION, PREFILL, NOUNS, EXAMPLES, EXAMPLE_CHARACTERS])[:16]
 
 
 def naming_requests(members: Sequence[Membership], settings: Cluster, can_continue: bool) -> list[Request]:
-    """The members are given with the most typical first."""
+    """The requests for one cluster's name. Its members are given with the most typical first."""
     texts = (" ".join(BOILERPLATE.sub("", row.text).split()) or row.subreddit for row in members)
     examples = list(dict.fromkeys(f"- {text[:EXAMPLE_CHARACTERS]}" for text in texts))[:EXAMPLES]
     noun = NOUNS[members[0].kind]
@@ -45,6 +46,7 @@ def naming_requests(members: Sequence[Membership], settings: Cluster, can_contin
 
 
 def name_in(request: Request, response: Response) -> str | None:
+    """The name of one or two words that a response proposes, if any."""
     text = (request.prefill + response.text).rpartition("</think>")[2].strip()
     if request.prefill and (quoted := re.search(r'"(.*?)"', text)):
         answer = quoted[1]
@@ -58,7 +60,7 @@ def name_in(request: Request, response: Response) -> str | None:
 
 
 def vote(proposals: Iterable[str | None], taken: set[str], fallback: str) -> str:
-    """Two clusters get the same name, and so merge, only when the user says so."""
+    """Choose the most frequent proposal. Number it if it is taken, as clusters with one name would merge."""
     names = list(filter(None, proposals))
     counts = Counter(name.lower() for name in names)
     best = min(names, key=lambda name: (-counts[name.lower()], name), default=fallback)
@@ -67,6 +69,7 @@ def vote(proposals: Iterable[str | None], taken: set[str], fallback: str) -> str
 
 
 def read_overrides(uri: str | None) -> Overrides:
+    """Read the file `cluster.overrides`: for each kind, the new name by old name or id."""
     stated = (parse_yaml(files.read_text(uri), uri, as_text=True) if uri else None) or {}
     sections = {f"{kind}s": kind for kind in KINDS}
     if isinstance(stated, dict) and stated.keys() <= sections.keys():
@@ -82,7 +85,7 @@ def read_overrides(uri: str | None) -> Overrides:
 
 
 def apply_overrides(members: Sequence[Membership], renames: dict[str, str], uri: str | None) -> None:
-    """For the members of one kind. Clusters that end with one name take the lowest of their ids."""
+    """Rename the clusters of one kind. Those that end up with one name merge, under the lowest of their ids."""
     names = {row.cluster_id: row.cluster for row in members if row.cluster_id >= 0}
     # A cluster that has its new name already was renamed by an earlier run.
     pending = {old for old, new in renames.items() if new not in {OTHER, *names.values()}}

@@ -1,6 +1,7 @@
 """DBCV as `hdbscan.validity_index` gives it, for many labellings of the same points.
 
-Most clusters recur from one labelling to the next, so each is measured once, with hdbscan's own parts.
+Most clusters recur from one labelling to the next, so each is measured once, which `validity_index` cannot do.
+That takes two functions outside hdbscan's documented interface, so pyproject.toml pins its version.
 """
 
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 
 
 class Density(NamedTuple):
+    """What DBCV needs to know about one cluster."""
+
     inner_points: NDArray[np.float64]
     core_distances: NDArray[np.float64]
     sparseness: float
@@ -21,6 +24,7 @@ class Validity:
         self.known: dict[bytes, Density] = {}
 
     def density(self, is_member: NDArray[np.bool_]) -> Density:
+        """Measure the cluster of these members, unless it has been measured already."""
         from hdbscan.validity import distances_between_points, internal_minimum_spanning_tree
 
         if (key := is_member.tobytes()) not in self.known:
@@ -30,7 +34,7 @@ class Validity:
         return self.known[key]
 
     def dbcv(self, labels: NDArray[np.int64]) -> float:
-        """Of two or more clusters. Not a number where a cluster's points are identical, and so have no density."""
+        """The score of two or more clusters. It is NaN if a cluster's points are identical, and so have no density."""
         from scipy.spatial.distance import cdist
 
         with np.errstate(all="ignore"):
