@@ -9,9 +9,9 @@ import msgspec
 from benchmarks.bench import Bench, as_fast, plurule, row, seconds
 from plurule_spark import config
 from plurule_spark.dataset.groups import Grouping
-from plurule_spark.dataset.prompts import CONTEXTS
+from plurule_spark.dataset.questions import CONTEXTS, question_of
 from plurule_spark.demo.sample import load_sample
-from plurule_spark.evaluate.protocol import first_request
+from plurule_spark.evaluate.methods.prompted.protocol import first_request
 from plurule_spark.evaluate.scoring import score
 from plurule_spark.models.catalog import resolve
 from plurule_spark.models.cost import Budget
@@ -43,7 +43,7 @@ def five_levels(workspace: Workspace) -> None:
     runner = model.load(workspace.media, [], Budget())
     instances = [instance for instance in workspace.rows("instances", Instance) if instance.split]
     levels = [
-        [first_request(own, side, level, settings.eval, model) for own in instances for side in SIDES]
+        [first_request(question_of(own, side, level), settings.eval, model) for own in instances for side in SIDES]
         for level in CONTEXTS
     ]
 

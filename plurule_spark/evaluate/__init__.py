@@ -1,1 +1,1 @@
-"""Putting the benchmark to a model and scoring its answers."""
+"""Running a method on the benchmark, and scoring its answers. Start with `run.py`."""

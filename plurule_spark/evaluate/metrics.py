@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plurule_spark.dataset.prompts import CONTEXTS
+from plurule_spark.dataset.questions import CONTEXTS
 from plurule_spark.evaluate.bootstrap import Estimate, mean_with_interval, resampled
 from plurule_spark.schema.runs import Prediction
 

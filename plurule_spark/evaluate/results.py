@@ -133,7 +133,9 @@ def why_outdated(workspace: Workspace, run: Run) -> str | None:
     if workspace.manifest.stages["instances"].notes["versions"].get(run.split) != run.instances_version:
         return "the instances have changed"
     if run.is_prompted:
-        from plurule_spark.evaluate.wording import wording  # slow to import, and only these runs need it
+        from plurule_spark.evaluate.methods.prompted.wording import (
+            wording,
+        )  # slow to import, and only these runs need it
 
         if run.wording != wording():
             return "the prompt's wording has changed"

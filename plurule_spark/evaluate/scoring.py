@@ -9,7 +9,7 @@ import numpy as np
 
 from plurule_spark.config import Settings
 from plurule_spark.dataset.groups import Grouping, cluster_sizes, counted_languages
-from plurule_spark.dataset.prompts import CONTEXTS
+from plurule_spark.dataset.questions import CONTEXTS
 from plurule_spark.evaluate.metrics import METRICS, Values, means, pairs_by_context
 from plurule_spark.schema.runs import FAILURES, Metric, Prediction, Run
 

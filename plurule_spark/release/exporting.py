@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 from plurule_spark import files
 from plurule_spark.config import Settings
 from plurule_spark.dataset.counts import dataset_counts
-from plurule_spark.dataset.prompts import CONTEXTS, prompt
+from plurule_spark.dataset.prompts import prompt
+from plurule_spark.dataset.questions import CONTEXTS, question_of
 from plurule_spark.errors import UserError
 from plurule_spark.progress import say
 from plurule_spark.release.card import CARD, card
@@ -70,7 +71,7 @@ def prompt_lines(instances: Sequence[Instance], settings: Settings) -> bytes:
             "context": context,
             "content": [
                 {"type": "text", "text": part} if isinstance(part, str) else {"type": "image", "image": part.name}
-                for part in prompt(instance, side, context, ending)
+                for part in prompt(question_of(instance, side, context), ending)
             ],
         }
         for context in CONTEXTS

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import zstandard
 
 from plurule_spark import files
-from plurule_spark.dataset.prompts import CONTEXTS
+from plurule_spark.dataset.questions import CONTEXTS
 from plurule_spark.errors import UserError
 from plurule_spark.release.card import CARD, HOLDS_NO_TEXT, HOLDS_TEXT, SIGNATURE, is_unedited
 from plurule_spark.schema.instance import SIDES

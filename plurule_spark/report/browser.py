@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from plurule_spark.dataset.anonymous import CLUSTER_FIELDS, anonymiser, community_name
-from plurule_spark.dataset.prompts import CONTEXTS
+from plurule_spark.dataset.questions import CONTEXTS
 from plurule_spark.report.findings import ScoredRun
 from plurule_spark.schema.instance import SIDES, Instance
 from plurule_spark.storage.workspace import Workspace

@@ -7,7 +7,7 @@ import msgspec
 
 from plurule_spark.dataset.counts import SplitCounts
 from plurule_spark.dataset.flaws import FLAWS, Audit
-from plurule_spark.dataset.prompts import CONTEXTS
+from plurule_spark.dataset.questions import CONTEXTS
 from plurule_spark.evaluate.metrics import METRICS, RECALL_WEIGHTS, means, weigh
 from plurule_spark.evaluate.results import interval
 from plurule_spark.report import paper

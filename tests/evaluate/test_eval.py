@@ -14,15 +14,16 @@ from pathlib import Path
 import pytest
 
 from plurule_spark.api import PluRule
-from plurule_spark.dataset.prompts import CONTEXTS, MENTION
+from plurule_spark.dataset.questions import CONTEXTS
 from plurule_spark.errors import UserError
-from plurule_spark.evaluate.results import Run
-from plurule_spark.evaluate.run import parse_contexts
-from plurule_spark.evaluate.wording import wording
+from plurule_spark.evaluate.methods.prompted.wording import wording
+from plurule_spark.evaluate.plan import parse_contexts
+from plurule_spark.evaluate.results import find_run, read_predictions
 from plurule_spark.models.cache import journal_folder
 from plurule_spark.schema.arrow import to_table
+from plurule_spark.schema.instance import label
 from plurule_spark.schema.responses import Response
-from plurule_spark.schema.runs import FIRST_WORDING, Metric, Prediction
+from plurule_spark.schema.runs import FIRST_WORDING, Metric, Prediction, Run
 from plurule_spark.storage.journal import read_journal
 from plurule_spark.storage.workspace import Workspace
 from tests.clusters import wait_until
@@ -47,12 +48,8 @@ def test_smolvlm_answers_all_five_levels_of_the_demo_and_sees_the_images(finishe
     assert keys <= {row["key"] for row in finished_demo.workspace.select("responses", ["key"])}
 
 
-def test_a_mention_is_deleted_only_at_the_start_of_a_word():
-    assert MENTION.sub("", "ask u/fern_1 about the menu/items") == "ask  about the menu/items"
-
-
-def test_a_run_with_every_kind_of_answer_resumes_and_is_scored_again(demo_copy, spark, monkeypatch, capsys):
-    project = PluRule(demo_copy, settings={"openai.retries": 0, "openai.concurrency": 1}, spark=spark)
+def test_a_run_with_every_kind_of_answer_resumes_and_is_scored_again(folder, monkeypatch, capsys):
+    project = PluRule(folder, settings={"openai.retries": 0, "openai.concurrency": 1})
     firsts = [
         chat_reply("Answer: (a)"),
         chat_reply("Hard to say."),
@@ -76,7 +73,7 @@ def test_a_run_with_every_kind_of_answer_resumes_and_is_scored_again(demo_copy, 
         assert server.seen == []
         with pytest.raises(UserError, match="incomplete: 1 unanswered"):
             project.evaluate("openai/m", "comment", limit=3)
-        assert "INCOMPLETE" in project.status()
+        assert "INCOMPLETE" in str(project.status())
         before = len(server.seen)
         run = project.evaluate("openai/m", "comment", limit=3)
         assert len(server.seen) == before + 1
@@ -91,16 +88,16 @@ def test_a_run_with_every_kind_of_answer_resumes_and_is_scored_again(demo_copy, 
     ]
     assert overall(project, run, "comment")["refused"] == pytest.approx(100 / 6)
     assert run.revisions == ["scripted-2027"]
-    assert "INCOMPLETE" not in (status := project.status()) and "SAMPLE of 3" in status
+    assert "INCOMPLETE" not in (status := str(project.status())) and "SAMPLE of 3" in status
     project.rescore("openai/m")
-    assert project.workspace.rows("predictions", Prediction, run_id=run.run_id) == predictions
-    assert "on 3 of" in project.compare("smolvlm", run.run_id[:6])
+    assert read_predictions(project.workspace, run.run_id) == predictions
+    assert "on 3 of" in str(project.compare("baseline", run.run_id[:6]))
     assert "sk-secret" not in json.dumps([project.workspace.select(table) for table in ("runs", "responses")])
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_run_keeps_its_finished_responses(demo_copy, stop):
-    stalled, release, workspace = threading.Event(), threading.Event(), Workspace(demo_copy)
+def test_a_stopped_run_keeps_its_finished_responses(folder, stop):
+    stalled, release, workspace = threading.Event(), threading.Event(), Workspace(folder)
 
     def script(_):
         if len(server.seen) > 3:
@@ -109,22 +106,22 @@ def test_a_stopped_run_keeps_its_finished_responses(demo_copy, stop):
         return chat_reply("Answer: (a)")
 
     with serving(script) as server:
-        command = [PLURULE, "eval", "--workspace", demo_copy, "--model", "openai/m", "--set", "openai.concurrency=1"]
+        command = [PLURULE, "eval", "--workspace", folder, "--model", "openai/m", "--set", "openai.concurrency=1"]
         process = subprocess.Popen(command, env=os.environ | {"OPENAI_BASE_URL": server.url}, stderr=subprocess.PIPE)
         assert stalled.wait(60)
         with pytest.raises(UserError, match="Another command"):
-            PluRule(demo_copy).evaluate("baseline")
+            PluRule(folder).evaluate("baseline")
         if stop == signal.SIGKILL:  # all three, as a flush may fall between them
             wait_until(lambda: len(read_journal(journal_folder(workspace), Response)) == 3, seconds=30)
         process.send_signal(stop)
         assert b"Traceback" not in process.communicate(timeout=30)[1] and process.returncode != 0
         release.set()
     assert len(read_journal(journal_folder(workspace), Response)) == 3
-    with PluRule(demo_copy).job().writing():
+    with PluRule(folder).job().writing():
         pass  # the dead command's lease is taken over
 
 
-def test_the_openai_back_end_against_transformers_serve(demo_copy, spark, monkeypatch, tmp_path):
+def test_the_openai_back_end_against_transformers_serve(folder, monkeypatch, tmp_path):
     port, name = free_port(), "HuggingFaceTB/SmolLM2-135M-Instruct"
     command = [
         Path(sys.executable).with_name("transformers"),
@@ -144,7 +141,7 @@ def test_the_openai_back_end_against_transformers_serve(demo_copy, spark, monkey
                 except OSError:
                     time.sleep(0.5)
             monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{port}/v1")
-            project = PluRule(demo_copy, settings={"eval.max_tokens": 24}, spark=spark)
+            project = PluRule(folder, settings={"eval.max_tokens": 24})
             run = project.evaluate(f"openai/{name}", "comment", limit=1)
         finally:
             server.kill()
@@ -164,11 +161,11 @@ def test_context_is_a_text_or_a_list():
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("evaluate.protocol.CUE", "Choice:"),
-        ("evaluate.prompts.DAYS", ["Day"] * 7),
-        ("evaluate.prompts.MENTION", re.compile(r"u/\w+")),
-        ("evaluate.prompts.post_body", lambda *_: ""),
-        ("models.openai_api.wants_label", lambda _: False),
+        ("evaluate.methods.prompted.protocol.CUE", "Choice:"),
+        ("dataset.prompts.DAYS", ["Day"] * 7),
+        ("dataset.questions.MENTION", re.compile(r"u/\w+")),
+        ("dataset.prompts.post_body", lambda *_: ""),
+        ("models.backends.openai.calls.wants_label", lambda _: False),
     ],
 )
 def test_the_wording_has_a_digest_that_follows_the_code(monkeypatch, name, value):
@@ -177,20 +174,21 @@ def test_the_wording_has_a_digest_that_follows_the_code(monkeypatch, name, value
     assert wording() != FIRST_WORDING
 
 
-def test_other_wording_is_another_run(demo_copy, monkeypatch):
-    project = PluRule(demo_copy, "demo")
-    (run,) = project.workspace.rows("runs", Run)
+def test_other_wording_is_another_run(folder, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:47811/v1")  # part of the run's id; nothing is sent
+    project = PluRule(folder, "demo")
+    run = find_run(project.workspace, "openai/scripted")
     assert project.evaluate(run.model, limit=run.limit, dry_run=True).run_id == run.run_id
-    assert run.is_current(project.workspace) and not run.has_stale_labels
-    monkeypatch.setattr("plurule_spark.evaluate.protocol.CUE", "Choice:")
+    assert run.is_current
+    monkeypatch.setattr("plurule_spark.evaluate.methods.prompted.protocol.CUE", "Choice:")
     assert project.evaluate(run.model, limit=run.limit, dry_run=True).run_id != run.run_id
-    assert "OUTDATED: the prompt's wording has changed since" in run.caveats(project.workspace)
+    assert "OUTDATED: the prompt's wording has changed since" in find_run(project.workspace, run.run_id).caveats
     with pytest.raises(UserError, match="wording"):
         project.rescore(run.run_id)
 
 
-def test_a_run_of_a_looser_reader_needs_only_its_second_calls(demo_copy, spark, monkeypatch):
-    project = PluRule(demo_copy, spark=spark)
+def test_a_run_of_a_looser_reader_needs_only_its_second_calls(folder, monkeypatch):
+    project = PluRule(folder)
 
     def script(request):
         return chat_reply("(b)" if len(request.json["messages"]) > 1 else "Answer: (a)\nRevised answer: (b)")
@@ -200,20 +198,82 @@ def test_a_run_of_a_looser_reader_needs_only_its_second_calls(demo_copy, spark, 
         with monkeypatch.context() as earlier:
             for module in ("protocol", "reading"):
                 earlier.setattr(
-                    f"plurule_spark.evaluate.{module}.read_label", lambda text, _: "(a)" if "(a)" in text else None
+                    f"plurule_spark.evaluate.methods.prompted.{module}.read_label",
+                    lambda text, _: "(a)" if "(a)" in text else None,
                 )
-            earlier.setattr("plurule_spark.evaluate.run.READER_VERSION", 1)
+            earlier.setattr("plurule_spark.evaluate.plan.READER_VERSION", 1)
             run = project.evaluate("openai/m", "comment", limit=1)
-        run.settings = run.settings.replace(server.url, address)
+        run.row.settings = run.settings.replace(server.url, address)
         with (job := project.job()).writing():
-            job.write_arrow("runs", to_table([run], Run), replace_where=f"run_id = '{run.run_id}'")
+            job.write_arrow("runs", to_table([run.row], Run), replace_where=f"run_id = '{run.run_id}'")
         assert "hunter2" in str(project.workspace.select("runs"))
         assert "hunter2" not in str(project.status(as_json=True))
-        assert "MAY BE MISREAD" in project.status()
+        assert f"MISREAD until plurule rescore {run.run_id}" in str(project.status())
         with pytest.raises(UserError, match="incomplete: 2 unanswered"):
             project.rescore("openai/m")
-        assert "MAY BE MISREAD" not in project.status()
+        assert f"MISREAD until plurule rescore {run.run_id}" not in str(project.status())
         assert "hunter2" not in str([project.workspace.select(table) for table in ("runs", "responses")])
         assert project.evaluate("openai/m", "comment", limit=1).run_id == run.run_id
     assert [len(request.json["messages"]) for request in server.seen] == [1, 1, 3, 3]
     assert {row.label for row in project.workspace.rows("predictions", Prediction, run_id=run.run_id)} == {"(b)"}
+
+
+def test_a_second_model_makes_the_second_calls(folder, monkeypatch):
+    def script(request):
+        return chat_reply("(b)" if request.json["model"] == "small" else "Hard to say.")
+
+    project = PluRule(folder, settings={"eval.second_model": "openai/small"})
+    with serving(script) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        run = project.evaluate("openai/large", "comment", limit=1)
+        assert PluRule(folder).evaluate("openai/large", "comment", limit=1, dry_run=True).run_id != run.run_id
+    assert [request.json["model"] for request in server.seen] == ["large", "large", "small", "small"]
+    assert server.seen[-1].json["messages"][1]["content"] == "Hard to say."
+    predictions = read_predictions(project.workspace, run.run_id)
+    assert {(row.label, row.label_source, row.prompt_tokens) for row in predictions} == {("(b)", "second_call", 200)}
+    PluRule(folder).rescore(run.run_id)
+    assert read_predictions(project.workspace, run.run_id) == predictions
+
+
+def test_the_direct_protocol_reads_one_short_reply(folder, monkeypatch):
+    replies = [chat_reply("b"), chat_reply("Hard to say.")]
+    project = PluRule(folder, settings={"eval.protocol": "direct", "openai.concurrency": 1})
+    with serving(lambda _: replies.pop(0)) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        run = project.evaluate("openai/m", "comment", limit=1)
+    assert run.title == "openai/m (direct)" and len(server.seen) == 2
+    assert all(request.json["max_tokens"] <= 64 for request in server.seen)
+    outcomes = {(row.outcome, row.label) for row in read_predictions(project.workspace, run.run_id)}
+    assert outcomes == {("answered", "(b)"), ("unparsed", None)}
+    assert str(project.rescore(run.run_id)) == str(run)
+
+
+def test_the_direct_protocol_stores_a_real_models_probabilities(folder):
+    project = PluRule(folder, settings={"eval.protocol": "direct"})
+    run = project.evaluate("transformers/HuggingFaceTB/SmolLM2-135M-Instruct", "comment", limit=1)
+    predictions = read_predictions(project.workspace, run.run_id)
+    assert [row.label_source for row in predictions] == ["constrained"] * 2
+    for row in predictions:
+        assert sum(row.probabilities) == pytest.approx(1) and row.second_response_key is None
+        assert row.label == label(row.probabilities.index(max(row.probabilities)))
+
+
+def test_a_run_whose_retries_run_out_resumes_with_only_the_missing_request(folder, monkeypatch):
+    failures = [(*api_error(503, None), {"retry-after": "0"})] * 3
+
+    def script(request):
+        if failures and request.json == server.seen[0].json:
+            return failures.pop()
+        return chat_reply("Answer: (a)")
+
+    project = PluRule(folder, settings={"openai.retries": 2, "openai.concurrency": 1})
+    with serving(script) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        with pytest.raises(UserError, match="incomplete: 1 unanswered"):
+            project.evaluate("openai/m", "comment", limit=2)
+        partial = find_run(project.workspace, "openai/m")
+        assert len(server.seen) == 6 and "unanswered 25%" in str(partial)
+        assert not any(row.is_complete for row in partial.metrics)
+        run = project.evaluate("openai/m", "comment", limit=2)
+    assert [request.json for request in server.seen[6:]] == [server.seen[0].json]
+    assert (run.run_id, run.is_complete, run.unanswered) == (partial.run_id, True, 0)

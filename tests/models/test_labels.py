@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from plurule_spark.evaluate.protocol import needs_second_call
+from plurule_spark.evaluate.methods.prompted.protocol import needs_second_call
 from plurule_spark.models.labels import chosen_label, read_label
 from plurule_spark.schema.responses import Response
 

@@ -2,21 +2,22 @@
 
 from collections.abc import Mapping
 
-import msgspec
+from msgspec.structs import replace
 
 from plurule_spark.config import Eval
 from plurule_spark.dataset.prompts import prompt
+from plurule_spark.dataset.questions import Question
 from plurule_spark.errors import UserError
 from plurule_spark.models.catalog import Model
 from plurule_spark.models.labels import is_refusal, read_label
 from plurule_spark.models.request import Request
-from plurule_spark.schema.instance import Instance, Side
 from plurule_spark.schema.responses import Response
 
 CUE = "Final Choice:"
 
 
 def check_protocol(settings: Eval, model: Model) -> None:
+    """Refuse settings that this model cannot follow."""
     if settings.phrase and settings.phrase_position == "answer" and not model.can_continue:
         raise UserError(
             f"{model.name} cannot continue a text, so eval.phrase cannot start its answer. Set "
@@ -24,18 +25,21 @@ def check_protocol(settings: Eval, model: Model) -> None:
         )
 
 
-def first_request(instance: Instance, side: Side, context: str, settings: Eval, model: Model) -> Request:
+def first_request(question: Question, settings: Eval, model: Model) -> Request:
+    """The request that puts a question to a model. A model that takes no images is told that they are not shown."""
     starts_answer = settings.phrase_position == "answer"
     prefill = settings.phrase if settings.phrase and starts_answer else ""
     max_tokens = 0 if settings.protocol == "direct" else model.entry.max_tokens or settings.max_tokens
-    level = "user" if context == "images" and not model.takes_images else context
-    parts = prompt(instance, side, level, None if starts_answer else settings.phrase)
+    if question.post and not model.takes_images:
+        question = replace(question, post=replace(question.post, images=()))
+    parts = prompt(question, None if starts_answer else settings.phrase)
     cue = f"\n\n{CUE}" if max_tokens or prefill else CUE
-    return Request.of(*parts, prefill=prefill, max_tokens=max_tokens, cue=cue, labels=tuple(instance.options(side)))
+    return Request.of(*parts, prefill=prefill, max_tokens=max_tokens, cue=cue, labels=tuple(question.options))
 
 
 def needs_second_call(response: Response, options: Mapping[str, str]) -> bool:
-    """For a model that cannot continue. A cut-off or empty text holds no choice, so asking would be a fresh guess."""
+    """Whether a model that cannot continue its text must be asked which label that text chose."""
+    # A cut-off or empty text holds no choice, so asking would be a fresh guess.
     if response.finish_reason != "stop" or not response.text.strip():
         return False
     return not read_label(response.text, options) and not is_refusal(response.text)
@@ -56,4 +60,4 @@ def second_request(
     shown = first if second.takes_images else first.without_pictures()
     # A server that lifts the reasoning out of the text leaves nothing to go on from when that was cut off.
     text = response.text or response.reasoning or ""
-    return msgspec.structs.replace(shown, prefill=first.prefill + text, max_tokens=0)
+    return replace(shown, prefill=first.prefill + text, max_tokens=0)

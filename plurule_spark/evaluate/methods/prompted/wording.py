@@ -6,8 +6,8 @@ from functools import cache
 from msgspec.structs import replace
 
 from plurule_spark import config
-from plurule_spark.dataset.prompts import CONTEXTS
-from plurule_spark.evaluate.protocol import first_request, second_request
+from plurule_spark.dataset.questions import CONTEXTS, question_of
+from plurule_spark.evaluate.methods.prompted.protocol import first_request, second_request
 from plurule_spark.models.backends.openai import OpenAIModel
 from plurule_spark.models.backends.openai.calls import messages
 from plurule_spark.schema.digest import digest
@@ -19,7 +19,7 @@ TEXT = " Ask u/fern_1 about the menu/items &amp; *more*.\n\nThanks. "
 
 
 def probe_instances() -> list[Instance]:
-    """Between them they take every branch of the prompt. Any change to them outdates every run."""
+    """Instances that between them take every branch of the prompt. Any change to them outdates every run."""
     top = Comment(
         id="c1", submission_id="p", parent_id=None, subreddit="garden", author="fern", body=TEXT, created_utc=1,
         score=1, flair="Grower", distinguished=None, is_edited=False, has_media=False, is_gone=False,
@@ -54,6 +54,7 @@ def probe_settings() -> config.Settings:
 
 
 def renderings() -> Iterator[object]:
+    """The made-up instances as requests, under each protocol."""
     settings, instances = probe_settings(), probe_instances()
     two_step = replace(settings.eval, protocol="two_step", max_tokens=1, phrase=None, phrase_position="question")
     direct = replace(two_step, protocol="direct")
@@ -63,13 +64,16 @@ def renderings() -> Iterator[object]:
         model = OpenAIModel("probe", config.NamedModel("openai/probe"), server, base_url="http://probe.invalid")
         for instance in instances:
             yield [
-                first_request(instance, side, level, two_step, model).key("") for side in SIDES for level in CONTEXTS
+                first_request(question_of(instance, side, level), two_step, model).key("")
+                for side in SIDES
+                for level in CONTEXTS
             ]
         for how in (two_step, direct, *phrased):
-            first = first_request(instances[0], "violating", "comment", how, model)
+            first = first_request(question_of(instances[0], "violating", "comment"), how, model)
             second = second_request(first, {}, Response("", "stop", "Free text."), model, model)
             yield [(request.key(""), messages(model, request, "")) for request in (first, second) if request]
 
 
 def wording() -> str:
+    """A digest that changes whenever the words of a prompt do."""
     return digest(list(renderings()))[:16]

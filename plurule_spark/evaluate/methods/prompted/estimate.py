@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from plurule_spark.evaluate.protocol import second_request
+from plurule_spark.evaluate.methods.prompted.protocol import second_request
 from plurule_spark.models.asking import unanswered
 from plurule_spark.models.cache import known_responses
 from plurule_spark.models.catalog import Model
@@ -24,26 +24,26 @@ def text_tokens(model: Model, requests: Sequence[Request]) -> str:
 def estimate(
     workspace: Workspace, model: Model, second: Model, requests: Sequence[Request], options: Sequence[Mapping[str, str]]
 ) -> list[str]:
-    """`options` has those of each request."""
+    """The lines of a dry run. `options` holds the options of each request."""
     known = known_responses(workspace, model.key)
     distinct = unanswered({}, model, requests)
     todo = list(unanswered(known, model, requests).values())
-    offered = dict(zip(requests, options, strict=True))
+    options_of = dict(zip(requests, options, strict=True))
     due = [
-        second_request(request, offered[request], known.get(key), model, second) for key, request in distinct.items()
+        second_request(request, options_of[request], known.get(key), model, second) for key, request in distinct.items()
     ]
     seconds = list(unanswered(known_responses(workspace, second.key), second, list(filter(None, due))).values())
-    possible = [] if model.runs_in_process else [request for request in todo if request.max_tokens]
+    may_need_second = [] if model.runs_in_process else [request for request in todo if request.max_tokens]
     lines = [
         f"{len(requests):,} questions, {len(distinct):,} distinct, {len(todo):,} uncached requests"
-        + (f", and up to {len(possible) + len(seconds):,} second calls" if possible or seconds else ""),
+        + (f", and up to {len(may_need_second) + len(seconds):,} second calls" if may_need_second or seconds else ""),
         f"Input: {text_tokens(model, todo)} text tokens and {sum(len(request.pictures) for request in todo):,} images",
         f"Output: at most {sum(output_limit(model, request) for request in todo):,} tokens",
     ]
     if unpriced := [paid.name for paid in (model, second) if not paid.runs_in_process and not paid.entry.price]:
         return [*lines, f"Cost: unknown, as the settings have no price for {unpriced[0]}"]
     bound = sum(cost_bound(model, request) for request in todo) + sum(cost_bound(second, call) for call in seconds)
-    for request in possible:
+    for request in may_need_second:
         # A second call repeats the prompt and the whole free text.
         bound += cost_bound(second, msgspec.structs.replace(request, max_tokens=0)) + dollars(
             second, request.max_tokens, 0

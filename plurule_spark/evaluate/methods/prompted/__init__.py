@@ -1,0 +1,1 @@
+"""The method that prompts a language model. Start with `model.py`."""
