@@ -29,23 +29,26 @@ def estimate(
     distinct = unanswered({}, model, requests)
     todo = list(unanswered(known, model, requests).values())
     options_of = dict(zip(requests, options, strict=True))
-    due = [
+    calls = [
         second_request(request, options_of[request], known.get(key), model, second) for key, request in distinct.items()
     ]
-    seconds = list(unanswered(known_responses(workspace, second.key), second, list(filter(None, due))).values())
+    second_calls = unanswered(known_responses(workspace, second.key), second, [call for call in calls if call]).values()
     may_need_second = [] if model.runs_in_process else [request for request in todo if request.max_tokens]
+    counts = f"{len(requests):,} questions, {len(distinct):,} distinct, {len(todo):,} uncached requests"
+    if may_need_second or second_calls:
+        counts += f", and up to {len(may_need_second) + len(second_calls):,} second calls"
     lines = [
-        f"{len(requests):,} questions, {len(distinct):,} distinct, {len(todo):,} uncached requests"
-        + (f", and up to {len(may_need_second) + len(seconds):,} second calls" if may_need_second or seconds else ""),
+        counts,
         f"Input: {text_tokens(model, todo)} text tokens and {sum(len(request.pictures) for request in todo):,} images",
         f"Output: at most {sum(output_limit(model, request) for request in todo):,} tokens",
     ]
+    if model.runs_in_process:
+        return lines
     if unpriced := [paid.name for paid in (model, second) if not paid.runs_in_process and not paid.entry.price]:
         return [*lines, f"Cost: unknown, as the settings have no price for {unpriced[0]}"]
-    bound = sum(cost_bound(model, request) for request in todo) + sum(cost_bound(second, call) for call in seconds)
+    bound = sum(cost_bound(model, request) for request in todo) + sum(cost_bound(second, call) for call in second_calls)
     for request in may_need_second:
         # A second call repeats the prompt and the whole free text.
-        bound += cost_bound(second, msgspec.structs.replace(request, max_tokens=0)) + dollars(
-            second, request.max_tokens, 0
-        )
-    return lines if model.runs_in_process else [*lines, f"Cost: at most ${bound + 0.005:,.2f}"]
+        bound += cost_bound(second, msgspec.structs.replace(request, max_tokens=0))
+        bound += dollars(second, request.max_tokens, 0)
+    return [*lines, f"Cost: at most ${bound + 0.005:,.2f}"]  # rounded up
