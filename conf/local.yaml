@@ -13,6 +13,13 @@ scan:
   max_line_mb: 64
   group_mb: 1024              # compressed megabytes per core between commits
 
+archive:                      # Arctic Shift's API, for hydrate without dumps, fetch-rules and fetch-dumps
+  url: https://arctic-shift.photon-reddit.com
+  requests_per_second: 2      # its owner asks for no more
+  max_requests: 10000         # for one fetch-dumps command: a million records or more
+  retries: 4                  # after an outage, a rate limit, or a timeout of the smallest batch
+  timeout_seconds: 60
+
 subreddits:
   min_rules: 2
   allow_unknown_adult: false  # keep subreddits whose adult flag is unknown

@@ -4,6 +4,7 @@ A method with `@verb` is also a verb of the command, which reads its options and
 docstring. Each method imports what it needs, so that the verbs start quickly and run without the extras of others.
 """
 
+import datetime
 import os
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
@@ -30,6 +31,7 @@ __all__ = ["PluRule"]
 Place = str | os.PathLike[str]  # a path or a URI
 Places = Place | Sequence[Place]
 Names = str | Sequence[str]
+Date = str | datetime.date
 Split = Literal["train", "val", "test"]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -127,17 +129,22 @@ class PluRule:
         self._refresh_metrics()
 
     @verb(Task.RELEASE)
-    def hydrate(self, dumps: Places, dry_run: bool = False) -> None:
-        """Fill an imported release with its text and images.
+    def hydrate(
+        self, dumps: Places = (), dry_run: bool = False, split: Split | None = None, full_list: bool = False
+    ) -> None:
+        """Fill an imported release with its text and images, from the Arctic Shift archive or from dumps.
 
         Args:
-            dumps: Dump files or folders.
-            dry_run: Only list the dump files that are needed, and those that are missing.
+            dumps: Dump files or folders. Without them, the archive at archive.url is asked.
+            dry_run: Only say what would be asked of the archive, or which dump files are needed and missing.
+            split: Only this split. By default, all.
+            full_list: Make a dry run list every id or file.
         """
-        require_extra("local")
+        if _as_list(dumps) and not dry_run:
+            require_extra("local")
         from plurule_spark.release.hydrating import hydrate
 
-        hydrate(self.job(), _as_list(dumps), dry_run)
+        hydrate(self.job(), _as_list(dumps), split, dry_run, full_list)
 
     @verb(Task.RELEASE)
     def export(
@@ -271,17 +278,37 @@ class PluRule:
         sample(self.settings, _as_list(dumps), os.fspath(out), _subreddit_names(subreddits), share)
 
     @verb(Task.BUILD)
+    def fetch_dumps(self, subreddits: Names, after: Date, before: Date | None = None, out: Place = "dumps") -> None:
+        """Save some communities from the Arctic Shift archive, as a dump set that a build takes.
+
+        Args:
+            subreddits: The subreddits, as in A,B.
+            after: The first day, as in 2024-01-01. Days are in UTC.
+            before: The day after the last. By default, up to 36 hours ago.
+            out: The folder to write to. What it already holds is not fetched again.
+        """
+        from plurule_spark.sources.archive.fetch_dumps import fetch_dumps
+
+        fetch_dumps(self.settings.archive, _subreddit_names(subreddits), after, before, os.fspath(out))
+
+    @verb(Task.BUILD)
     def fetch_rules(self, out: Place, subreddits: Names = ()) -> None:
-        """Save rules from the Reddit API, as files that a build takes.
+        """Save rules as files that a build takes: from the archive, or from Reddit if its credentials are set.
 
         Args:
             out: The folder to write to.
             subreddits: The subreddits, as in A,B. By default, those in the table mod_replies.
         """
-        from plurule_spark.sources.reddit.api import fetch_rules
+        from plurule_spark.sources.archive import fetch_rules as archive
+        from plurule_spark.sources.reddit import api as reddit
 
-        names = _subreddit_names(subreddits) or list(self.workspace.count_by("mod_replies", "subreddit"))
-        fetch_rules(names, os.fspath(out))
+        names = _subreddit_names(subreddits) or sorted(self.workspace.count_by("mod_replies", "subreddit"))
+        if not names:
+            raise UserError("Give --subreddits, or a --workspace that is built as far as mod_replies.")
+        if reddit.has_credentials():
+            reddit.fetch_rules(names, os.fspath(out))
+        else:
+            archive.fetch_rules(self.settings.archive, names, os.fspath(out))
 
     @verb(Task.BUILD)
     def cluster(self, keep: bool = False) -> None:

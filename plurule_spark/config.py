@@ -47,6 +47,14 @@ class Scan(Struct):
     group_mb: Amount
 
 
+class Archive(Struct):
+    url: Name
+    requests_per_second: Annotated[float, Meta(gt=0, le=10_000)]
+    max_requests: Count
+    retries: Annotated[int, Meta(ge=0, le=20)]
+    timeout_seconds: Count
+
+
 class Subreddits(Struct):
     min_rules: Count
     allow_unknown_adult: bool
@@ -162,6 +170,7 @@ class Settings(Struct):
     seed: NonNegative
     spark: Spark
     scan: Scan
+    archive: Archive
     subreddits: Subreddits
     candidates: Candidates
     match: Match

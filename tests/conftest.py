@@ -8,8 +8,21 @@ from plurule_spark.api import PluRule
 from plurule_spark.demo.run import demo
 from plurule_spark.release.importing import save_release
 from plurule_spark.schema.instance import Instance
+from plurule_spark.sources.archive.client import Archive
 from plurule_spark.spark import session
 from tests.helpers import shared
+
+
+@pytest.fixture(autouse=True)
+def no_real_archive(monkeypatch):
+    """A test that forgets to set archive.url fails, and does not reach the real service."""
+    connect = Archive.__init__
+
+    def on_loopback_only(archive, settings):
+        assert settings.url.startswith("http://127.0.0.1:")
+        connect(archive, settings)
+
+    monkeypatch.setattr(Archive, "__init__", on_loopback_only)
 
 
 @pytest.fixture(scope="session")

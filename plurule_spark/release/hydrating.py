@@ -1,102 +1,25 @@
-"""`hydrate`: the text and images of an imported release, from the dumps that can hold them."""
+"""`hydrate`: the text and images of an imported release, from dumps or from the archive."""
 
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 from plurule_spark.dataset.counts import dataset_text
 from plurule_spark.dataset.images import ImageStore, Post, gather_images
 from plurule_spark.errors import UserError
 from plurule_spark.progress import bar, say
+from plurule_spark.release.from_archive import ArchiveJournal, archive_plan
+from plurule_spark.release.from_dumps import dumps_plan, find_records
 from plurule_spark.release.importing import best_by_id, known_records, save_release
+from plurule_spark.release.wanted import KINDS, still_needed, wanted_ids
 from plurule_spark.schema.digest import digest
 from plurule_spark.schema.instance import Instance
-from plurule_spark.schema.reddit import Comment, Submission
-from plurule_spark.schema.tables import ROW_TYPES
+from plurule_spark.sources.archive.client import Archive, ArchiveError
 from plurule_spark.sources.dumps.find import Dump, Kind, find_dumps
-from plurule_spark.sources.dumps.month_index import AFTER, MonthIndex
-from plurule_spark.sources.dumps.records import RECORD_VERSION, TAKEDOWNS_MARKED_FROM
-from plurule_spark.storage.funnel import stage_lines
+from plurule_spark.sources.dumps.month_index import MonthIndex
 from plurule_spark.storage.job import Job
-
-KINDS: tuple[Kind, Kind] = ("comments", "submissions")
-
-
-def wanted_ids(instances: Sequence[Instance], kind: Kind) -> dict[str, str]:
-    """The ids of the instances' comments or submissions, each with its subreddit."""
-    if kind == "submissions":
-        return {row.submission_id: row.subreddit.lower() for row in instances}
-    return {
-        name: row.subreddit.lower()
-        for row in instances
-        for name in (row.mod_comment_id, *row.violating_thread_ids, *row.compliant_thread_ids)
-    }
-
-
-def still_needed(wanted: Mapping[str, str], records: Mapping[str, Any]) -> dict[str, str]:
-    """The wanted ids that have no record yet, or whose record another dump could change."""
-    return {name: subreddit for name, subreddit in wanted.items() if name not in records or could_change(records[name])}
-
-
-def could_change(record: Comment | Submission) -> bool:
-    """Whether another copy could have the text that this one lacks, or show that it was taken down."""
-    if record.takedown == "withdrawn":
-        return False
-    return record.is_gone or record.created_utc >= TAKEDOWNS_MARKED_FROM
-
-
-def plan_lines(kind: Kind, wanted: Mapping[str, str], month_index: MonthIndex) -> list[str]:
-    """The lines of `--dry-run`: the files that are needed, and those that are missing."""
-    likely, possible = (month_index.files_for(wanted, likely_only) for likely_only in (True, False))
-    gaps, prefix = month_index.gaps(wanted), "RC" if kind == "comments" else "RS"
-    lines = [
-        f"{len(wanted):,} {kind} are wanted, and {len(possible):,} of {len(month_index.dumps):,} files can hold some."
-    ]
-    lines += [
-        f"  needed   {dump.file.uri}{'' if dump in likely else ' (only if records are still lacking)'}"
-        for dump in possible
-    ]
-    # Only a scan tells whether the newest ids lie in the last month or after it.
-    open_end = {month for months in gaps.values() for month in months if month.startswith(AFTER)}
-    lines += [f"  missing  {subreddit}_{kind}.zst" for subreddit in sorted(gaps) if gaps[subreddit] - open_end]
-    if months := sorted(set().union(*gaps.values()) - open_end):
-        lines.append(f"  or, in place of those, monthly {prefix} files: {', '.join(months)}")
-    lines += [
-        f"  perhaps  monthly {prefix} files {end}, if records are still lacking after hydrating" for end in open_end
-    ]
-    return lines
-
-
-def scan_into_table(job: Job, kind: Kind, dumps: Sequence[Dump], wanted: Mapping[str, str]) -> None:
-    """Scan these dumps for the wanted ids, into the table named `kind`."""
-    _, started = job.compute.spark, time.monotonic()
-    from plurule_spark.sources.dumps.scan import ID_SCAN_REASONS, Scanner
-
-    job.begin(kind)
-    scanner = Scanner(job, kind, notes={})
-    # Rows from other files stay, unless their takedown marks were not read.
-    earlier = {source for source, file in scanner.ledger.files.items() if file.record_version == RECORD_VERSION}
-    counts = scanner.scan_for_ids(dumps, "id", wanted, job.settings.scan, earlier - {dump.source for dump in dumps})
-    record = job.finish(kind, started, scanner.notes, counts=counts, reasons=ID_SCAN_REASONS)
-    job.delete_history(kind)
-    say("\n".join(stage_lines(kind, record)))
-
-
-def find_records(
-    job: Job, kind: Kind, wanted: dict[str, str], records: dict[str, Any], month_index: MonthIndex
-) -> dict[str, Any]:
-    """Add the wanted records to `records`. Scan the likely files, then the others if some are still needed."""
-    read: list[Dump] = []
-    for likely_only in (True, False):
-        chosen = month_index.files_for(still_needed(wanted, records), likely_only)
-        if not (new := [dump for dump in chosen if dump not in read]):
-            continue
-        read += new
-        scan_into_table(job, kind, read, wanted)
-        records = best_by_id([*job.workspace.rows(kind, ROW_TYPES[kind]), *records.values()])
-    return records
 
 
 def add_images(job: Job, instances: Sequence[Instance]) -> Counter[str]:
@@ -116,36 +39,115 @@ def add_images(job: Job, instances: Sequence[Instance]) -> Counter[str]:
     return Counter(result.status for own in results.values() for result in own if result.status != "ok")
 
 
-def hydrate(job: Job, places: Sequence[str], dry_run: bool = False) -> None:
-    """Fill in an imported release's text and images. With `dry_run`, only list the dumps that are needed."""
+class Hydration:
+    """The instances to fill, and the best copy of each record that has been found so far."""
+
+    def __init__(self, job: Job, split: str | None) -> None:
+        self.job = job
+        self.everything = job.workspace.rows("instances", Instance)
+        self.instances = [row for row in self.everything if split in (None, row.split)]
+        if not self.instances:
+            present = ", ".join(job.workspace.manifest.stages["instances"].notes["splits"])
+            raise UserError(f"{job.workspace.uri} has no {split} split. Its splits are: {present}.")
+        self.saved_digest = digest(self.everything)
+        self.wanted = {kind: wanted_ids(self.instances, kind) for kind in KINDS}
+        self.records: dict[Kind, dict[str, Any]] = dict(zip(KINDS, known_records(self.everything), strict=True))
+        self.journals = {kind: ArchiveJournal(job.workspace, kind) for kind in KINDS}
+        self.read_journals()
+
+    def read_journals(self) -> None:
+        for kind, journal in self.journals.items():
+            self.records[kind] = best_by_id([*self.records[kind].values(), *journal.records()])
+
+    def needed(self, kind: Kind) -> dict[str, str]:
+        return still_needed(self.wanted[kind], self.records[kind])
+
+    def ids_to_ask(self) -> dict[Kind, list[str]]:
+        return {kind: self.journals[kind].to_ask(self.needed(kind), self.records[kind]) for kind in KINDS}
+
+    def month_index(self, kind: Kind, dumps: Sequence[Dump]) -> MonthIndex:
+        of_kind = [dump for dump in dumps if dump.kind == kind] if self.needed(kind) else []
+        return MonthIndex(of_kind, self.job.settings.scan.max_line_mb << 20)
+
+    def scan_dumps(self, dumps: Sequence[Dump]) -> None:
+        for kind in KINDS:
+            index = self.month_index(kind, dumps)
+            self.records[kind] = find_records(self.job, kind, self.wanted[kind], self.records[kind], index)
+
+    def ask_archive(self) -> None:
+        with closing(Archive(self.job.settings.archive)) as archive:
+            try:
+                for kind, ids in self.ids_to_ask().items():
+                    self.journals[kind].fetch(archive, ids)
+            finally:
+                self.read_journals()
+
+    def save(self, started: float) -> None:
+        """Give the instances the records that were found, and write them if anything has changed."""
+        comments, posts = self.records["comments"], self.records["submissions"]
+        chosen = {row.mod_comment_id for row in self.instances}
+        for row in self.everything:
+            if row.mod_comment_id in chosen:
+                row.fill(comments, posts)
+            else:
+                # Another split gains no record, but a takedown holds for the copies that it has.
+                own_comments, own_posts = known_records([row])
+                row.fill({name: comments[name] for name in own_comments}, {name: posts[name] for name in own_posts})
+        if (now := digest(self.everything)) != self.saved_digest:
+            save_release(self.job, self.everything, started, self.job.workspace.manifest.stages["instances"].notes)
+            self.saved_digest = now
+
+    def found_any(self) -> bool:
+        return any(self.wanted[kind].keys() & self.records[kind].keys() for kind in KINDS)
+
+
+def print_plan(hydration: Hydration, dumps: Sequence[Dump] | None, full_list: bool) -> None:
+    if dumps is None:
+        say(
+            "\n".join(
+                archive_plan(hydration.ids_to_ask(), hydration.job.settings.archive.requests_per_second, full_list)
+            )
+        )
+        return
+    for kind in KINDS:
+        say("\n".join(dumps_plan(kind, hydration.needed(kind), hydration.month_index(kind, dumps), full_list)))
+
+
+def hydrate(
+    job: Job, places: Sequence[str], split: str | None = None, dry_run: bool = False, full_list: bool = False
+) -> None:
+    """Fill in an imported release's text and images, from the dumps at `places` or else from the archive."""
     started, workspace = time.monotonic(), job.workspace
     if not workspace.is_imported:
         raise UserError(f"{workspace.uri} holds no imported release. Run plurule import first, or check --workspace.")
-    dumps = find_dumps(places, may_be_none=dry_run)[0]
-    with nullcontext() if dry_run else job.writing():
-        instances = workspace.rows("instances", Instance)
-        before = digest(instances)
-        records: dict[Kind, Any] = dict(zip(KINDS, known_records(instances), strict=True))
-        for kind in KINDS:
-            wanted = wanted_ids(instances, kind)
-            todo = still_needed(wanted, records[kind])
-            of_kind = [dump for dump in dumps if dump.kind == kind and todo]
-            month_index = MonthIndex(of_kind, job.settings.scan.max_line_mb << 20)
-            if dry_run:
-                say("\n".join(plan_lines(kind, todo, month_index)))
+    if full_list and not dry_run:
+        raise UserError("--full-list goes with --dry-run.")
+    dumps = find_dumps(places, may_be_none=dry_run)[0] if places else None
+    if dry_run:
+        print_plan(Hydration(job, split), dumps, full_list)
+        return
+    with job.writing():
+        hydration = Hydration(job, split)
+        try:
+            if dumps is None:
+                hydration.ask_archive()
             else:
-                records[kind] = find_records(job, kind, wanted, records[kind], month_index)
-        if dry_run:
-            return
-        for instance in instances:
-            instance.fill(records["comments"], records["submissions"])
-        failures = add_images(job, instances)
-        if digest(instances) != before:
-            save_release(job, instances, started, workspace.manifest.stages["instances"].notes)
+                hydration.scan_dumps(dumps)
+        except ArchiveError:
+            hydration.save(started)
+            raise
+        hydration.save(started)  # now, as the images can take far longer than the text
+        for journal in hydration.journals.values():
+            journal.keep_only_ids()
+        failures = add_images(job, hydration.instances)
+        hydration.save(started)
     say(dataset_text(workspace, job.settings))
     if failures:
         say(f"Images: {failures['gone']:,} gone, and {failures['try_later']:,} that the next hydrate tries again.")
-    if not any(records.values()):
-        raise UserError("These dumps hold none of the release's records. --dry-run lists the files that are needed.")
-    if without := sum(not instance.has_text for instance in instances):
-        say(f"{without:,} instances lack text, and eval leaves them out. --dry-run lists the dumps that may hold it.")
+    source, other = ("The archive holds", "with --dumps") if dumps is None else ("These dumps hold", "without --dumps")
+    if not hydration.found_any():
+        raise UserError(
+            f"{source} none of the release's records. Check {'archive.url' if dumps is None else '--dry-run'}."
+        )
+    if without := sum(not instance.has_text for instance in hydration.instances):
+        say(f"{without:,} instances lack text, and eval leaves them out. hydrate {other} may find more.")

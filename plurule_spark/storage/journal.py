@@ -2,6 +2,7 @@
 
 import threading
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -64,3 +65,9 @@ def read_journal(folder: str, entry_type: type[Entry]) -> list[Entry]:
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
                 entries.append(decoder.decode(line))
     return entries
+
+
+def write_entries(folder: str, entries: Sequence[msgspec.Struct]) -> None:
+    """Add these entries to a journal at once, for work that comes in batches."""
+    if entries:
+        files.write_bytes(f"{folder}/{uuid.uuid4().hex}.jsonl", msgspec.json.Encoder().encode_lines(entries))

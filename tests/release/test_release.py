@@ -88,7 +88,11 @@ def test_a_built_benchmark_comes_back_whole_through_export_import_and_hydrate(fi
     (first / "unwanted_comments.zst").write_bytes(b"damaged, and never opened")
     project.hydrate(first, dry_run=True)
     plan = capsys.readouterr().out
-    assert "BreadClub_comments.zst" in plan and "missing  trailtalk_comments.zst" in plan and "unwanted" not in plan
+    assert (
+        "BreadClub_comments.zst" in plan
+        and "trailtalk_comments.zst" in plan.partition("missing:")[2]
+        and "unwanted" not in plan
+    )
     project.hydrate(first)
     assert {row.subreddit for row in project.workspace.rows("instances", Instance) if row.has_text} == {"breadclub"}
     assert project.evaluate("openai/any", dry_run=True).coverage.startswith("1 of 4 test instances")

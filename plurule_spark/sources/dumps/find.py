@@ -15,6 +15,7 @@ ENDING = r"(?:(?:\.(?:jsonl?|ndjson))?\.(?:zst|bz2|xz|gz)|\.(?:jsonl?|ndjson))"
 MONTHLY = re.compile(rf"R(?P<kind>[CS])_(?:v2_)?(?P<month>\d{{4}}-(?:0[1-9]|1[0-2]))(?:[-_ ][^.]*)?{ENDING}?", re.I)
 # A browser saves a second download as `name (1).jsonl`.
 BY_SUBREDDIT = re.compile(rf"(?:(?P<name>.+)_)?(?P<kind>comments|submissions|posts)(?: ?\(\d+\))?{ENDING}?", re.I)
+UNFINISHED_MARKER = "fetch-dumps.unfinished"
 NAMING = "Name dumps like RC_2021-03.zst, RS_2021-03.zst, NAME_comments.zst or NAME_submissions.jsonl."
 
 
@@ -61,6 +62,10 @@ def find_dumps(places: Sequence[str], may_be_none: bool = False) -> tuple[list[D
     given = set(map(files.absolute, places))
     dumps, unrecognised = [], []
     for file in files.list_files(places):
+        if file.name == UNFINISHED_MARKER:
+            raise UserError(
+                f"The download into {file.uri.rpartition('/')[0]} is unfinished. Repeat its fetch-dumps command."
+            )
         if file.name.endswith(".zst_blocks"):
             raise UserError(f"{file.uri} is a .zst_blocks container, which is not read. Use the .zst release.")
         if dump := recognise(file):

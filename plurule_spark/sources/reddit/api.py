@@ -11,10 +11,12 @@ from typing import Any
 from plurule_spark import __version__, files
 from plurule_spark.errors import UserError
 from plurule_spark.progress import bar, say
+from plurule_spark.sources.reddit.text import check_subreddit_names
 
 SECONDS_PER_REQUEST = 0.6  # the API allows 100 a minute
 NAMES_PER_REQUEST = 100
 FAILED = "failed_for_now"
+FROM_ARCHIVE = {"source": "archive"}  # marks saved rules that Reddit's own replace
 FAILURES_BEFORE_STOP = 10
 
 
@@ -82,19 +84,35 @@ class Api:
         return {"error": status, "reason": "not_found" if status in (302, 404) else FAILED}
 
 
-def saved_status(folder: str, name: str) -> str | None:
-    """The saved result for a subreddit: "ok", the reason that it failed, or None if it was never fetched."""
-    uri = f"{folder}/{name}/rules.json"
-    return json.loads(files.read_bytes(uri)).get("reason", "ok") if files.exists(uri) else None
+def has_credentials() -> bool:
+    """Whether the user has begun to set Reddit's credentials, and so means to ask Reddit."""
+    return any(os.environ.get(f"REDDIT_CLIENT_{name}", "").strip() for name in ("ID", "SECRET"))
+
+
+def saved_rules(folder: str, name: str) -> dict[str, Any] | None:
+    """What an earlier `fetch-rules` saved of a subreddit's rules."""
+    if not files.exists(uri := f"{folder}/{name}/rules.json"):
+        return None
+    try:
+        return dict(json.loads(files.read_text(uri)))
+    except (ValueError, TypeError):
+        raise UserError(f"{uri} is not one JSON object. Mend it, or delete it to fetch it again.") from None
+
+
+def is_from_archive(folder: str, name: str) -> bool:
+    return FROM_ARCHIVE.items() <= (saved_rules(folder, name) or {}).items()
+
+
+def saved_status(folder: str, name: str) -> str:
+    """Reddit's saved answer for a subreddit: "ok" or the reason for its refusal. FAILED if it is yet to be asked."""
+    saved = saved_rules(folder, name)
+    return FAILED if saved is None or is_from_archive(folder, name) else str(saved.get("reason", "ok"))
 
 
 def fetch_rules(names: Sequence[str], folder: str) -> None:
-    """Save each subreddit's description and rules in `folder`. Skip those that have a final result there."""
-    if not names:
-        raise UserError("Give --subreddits, or a --workspace that is built as far as mod_replies.")
-    if bad := [name for name in names if not re.fullmatch(r"\w[\w.:-]{0,50}", name)]:
-        raise UserError(f"{bad[0]!r} is not a subreddit's name.")
-    statuses = {name: saved_status(folder, name) or FAILED for name in names}
+    """Save each subreddit's description and rules in `folder`. Skip those that have Reddit's final answer there."""
+    check_subreddit_names(names)
+    statuses = {name: saved_status(folder, name) for name in names}
     todo, api = [name for name in names if statuses[name] == FAILED], Api()
     with bar("rules", len(todo), " subreddits") as progress:
         for start in range(0, len(todo), NAMES_PER_REQUEST):
@@ -106,9 +124,9 @@ def fetch_rules(names: Sequence[str], folder: str) -> None:
                 rules = api.get(f"/r/{name}/about/rules") if "data" in listing else listing | {"reason": FAILED}
                 if name in abouts:
                     files.write_bytes(f"{folder}/{name}/about.json", json.dumps(abouts[name]).encode())
-                files.write_bytes(
-                    f"{folder}/{name}/rules.json", json.dumps(rules | {"retrieved_on": int(time.time())}).encode()
-                )
+                if "rules" in rules or not is_from_archive(folder, name):  # old rules are better than a refusal
+                    saved = rules | {"retrieved_on": int(time.time())}
+                    files.write_bytes(f"{folder}/{name}/rules.json", json.dumps(saved).encode())
                 statuses[name] = rules.get("reason", "ok")
                 progress.update()
     counts = Counter(statuses.values())

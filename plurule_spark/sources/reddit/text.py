@@ -2,6 +2,9 @@
 
 import html
 import re
+from collections.abc import Iterable
+
+from plurule_spark.errors import UserError
 
 GONE = re.compile(
     r"\[\s*(?:removed|deleted)(?:\s+by\s+\w+|\s+by\s+reddit\b[^\[\]]{0,200}(?:\[[^\[\]]*\][^\[\]]*)?"
@@ -53,3 +56,10 @@ def language_root(language: str | None) -> str | None:
 def subreddit_name(text: str) -> str:
     """A subreddit's name in lower case, without "r/"."""
     return re.sub(r"^/?r/", "", text.strip().lower()).rstrip("/")
+
+
+def check_subreddit_names(names: Iterable[str]) -> None:
+    """Refuse a name that no subreddit has, before it becomes part of a path or a query."""
+    for name in names:
+        if not re.fullmatch(r"\w[\w.:-]{0,50}", name):
+            raise UserError(f"{name!r} is not a subreddit's name.")

@@ -37,7 +37,7 @@ def test_each_stage_reads_only_earlier_tables_and_each_build_setting_belongs_to_
     undeclared = {
         key.partition(".")[0] for key in every if key not in declared and key.partition(".")[0] not in declared
     }
-    assert undeclared == {"spark", "eval", "engine", "openai"}  # the last two enter through a model's key
+    assert undeclared == {"spark", "archive", "eval", "engine", "openai"}  # the last two enter through a model's key
 
 
 def test_the_example_in_the_docs_runs_and_runs_again_only_when_forced_or_changed(job, capsys):

@@ -1,0 +1,1 @@
+"""Arctic Shift's API: records by id, rules, and whole communities between two dates."""
