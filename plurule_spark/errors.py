@@ -1,6 +1,7 @@
 """Errors that the user can fix, each with a one-line message."""
 
 import re
+from collections.abc import Iterable
 from importlib.util import find_spec
 
 # The libraries that these extras of pyproject.toml add, by the names that they are imported as.
@@ -54,6 +55,11 @@ def missing_extra(what: str, extra: str) -> UserError:
 
 def require_extra(extra: str) -> None:
     """Raise `missing_extra` unless the extra's libraries are installed. It imports none of them, so it is quick."""
-    for library in EXTRAS[extra]:
+    require(EXTRAS[extra], extra)
+
+
+def require(libraries: Iterable[str], extra: str) -> None:
+    """The same for only these libraries of the extra."""
+    for library in libraries:
         if find_spec(library) is None:
             raise missing_extra(library, extra)

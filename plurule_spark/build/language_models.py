@@ -78,6 +78,7 @@ class LanguageModels:
 
     def answer_in_tasks(self, model: Model, new: DataFrame, count: int, to_request: ToRequest, label: str) -> str:
         """Append the responses to the table. Returns why some requests failed for now, if any did."""
+        model.check_installed()
         compute, workspace = self.job.compute, self.job.workspace
         tasks, threads = gpus.plan_model_tasks(compute, count, model.gpus_per_copy)
         journal = workspace.internal_path(f"journal/tasks/{model.key}")

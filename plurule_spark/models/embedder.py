@@ -7,7 +7,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from plurule_spark.models.weights import hub_revision, loading, prepare_torch, refuse_unloaded, require
+from plurule_spark.errors import require
+from plurule_spark.models.weights import hub_revision, loading, prepare_torch, refuse_unloaded
 
 PAPER_PROMPT = "Instruct: Which rule is this moderator's comment referring to?\nQuery: "
 MAX_TOKENS = 8192  # Reddit's longest comments have 10,000 characters

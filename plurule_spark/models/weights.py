@@ -5,22 +5,14 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from plurule_spark import files
-from plurule_spark.errors import UserError, missing_extra
+from plurule_spark.errors import UserError, require
 from plurule_spark.spark.tasks import visible_gpus
 
 TORCH_LIBRARIES = ("torch", "transformers")
-
-
-def require(libraries: Iterable[str], extra: str) -> None:
-    """Raise a UserError that names the extra if one of the libraries is not installed. It imports none of them."""
-    for library in libraries:
-        if not find_spec(library):
-            raise missing_extra(library, extra)
 
 
 def folder_revision(name: str) -> str | None:

@@ -31,10 +31,7 @@ def normvio(tmp_path_factory):
         for community in json.loads(read_zst(path))["subreddits"]:
             posts |= {name: post["submission_object"] for name, post in community["submissions"].items()}
             for pair in community["thread_pairs"]:
-                comments |= {
-                    row["id"]: row
-                    for row in (*pair["violating_thread"], *pair["compliant_thread"])
-                }
+                comments |= {row["id"]: row for row in (*pair["violating_thread"], *pair["compliant_thread"])}
     whole = PluRule(folder / "whole")
     whole.import_release(shared("normvio"))
     whole.export(folder / "release")
