@@ -81,6 +81,9 @@ eval:
   max_tokens: 2048
   phrase: null                # such as: Let's think step by step
   phrase_position: answer     # starts the answer; or question: ends the question
+  system: null                # a system prompt
+  template: null              # a Jinja file in place of the paper's layout
+  shots: 0                    # solved examples from train, chosen by similarity
   second_model: null          # picks the label when a model that cannot continue names none
   exclude: []                 # flaws, as plurule audit names them, whose instances are left out
   max_cost: null              # US dollars for one command

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
     from plurule_spark.dataset.flaws import Audit
     from plurule_spark.evaluate.compare import Comparison
+    from plurule_spark.evaluate.predict import Predicted
     from plurule_spark.evaluate.results import RunResult
     from plurule_spark.report.show import Shown
     from plurule_spark.report.status import Status
@@ -32,6 +33,7 @@ Place = str | os.PathLike[str]  # a path or a URI
 Places = Place | Sequence[Place]
 Names = str | Sequence[str]
 Date = str | datetime.date
+ModelOrFunction = str | Callable[..., Any]
 Split = Literal["train", "val", "test"]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,6 +44,7 @@ class Task(Enum):
     START = "Get started"
     RELEASE = "Use or share a release"
     SCORE = "Score a model"
+    METHOD = "Try a method of your own"
     BUILD = "Build a benchmark"
     INSPECT = "Inspect a workspace"
 
@@ -150,7 +153,7 @@ class PluRule:
     def export(
         self,
         out: Place,
-        format: Literal["release", "hydrated", "parquet", "prompts"] = "release",
+        format: Literal["release", "hydrated", "parquet", "prompts", "predictions"] = "release",
         split: Split | None = None,
         with_text: bool = False,
     ) -> None:
@@ -164,36 +167,91 @@ class PluRule:
         """
         from plurule_spark.release.exporting import export
 
+        if format == "predictions":
+            from plurule_spark.evaluate.exporting import export_predictions
+
+            export_predictions(self.workspace, os.fspath(out), split)
+            return
         export(self.workspace, self.settings, os.fspath(out), format, split, with_text)
 
     @verb(Task.SCORE, "eval", prints_result=True)
     def evaluate(
         self,
-        model: str,
+        model: ModelOrFunction | None = None,
         context: Names = "all",
         split: Split = "test",
         limit: int | None = None,
         dry_run: bool = False,
+        name: str | None = None,
+        answers: Place | None = None,
+        no_cache: bool = False,
     ) -> "RunResult":
         """Put a split's questions to a model, and score its answers.
 
         Args:
-            model: baseline, a name from the settings, vllm/ID, transformers/ID or openai/ID.
+            model: baseline, a name from the settings, judge/NAME, vllm/ID, transformers/ID or openai/ID. In Python,
+                also a function from a batch of questions to their answers.
             context: One or more of the levels comment, discussion, submission, user and images, or all.
             split: The split to ask about.
             limit: Ask about a seeded sample of this many whole instances.
             dry_run: Only count the uncached requests and tokens, and give the most that they can cost.
+            name: What to call the run.
+            answers: A CSV, JSON lines or Parquet file of answers that were made elsewhere, in place of a model.
+            no_cache: Ask the model again, though its answers are cached.
         """
+        from plurule_spark.evaluate.outside import choose_method
         from plurule_spark.evaluate.run import evaluate
 
-        return evaluate(self.job(), model, context, split, limit, dry_run)
+        job = self.job()
+        method, context = choose_method(job, model, answers and os.fspath(answers), name, context, split)
+        return evaluate(job, method, context, split, limit, dry_run, name, no_cache)
+
+    @verb(Task.METHOD)
+    def train(self, name: str, base: str | None = None, data: Place | None = None, rules: Places = ()) -> None:
+        """Train a judge on the train split, choosing by val. It is then the model judge/NAME.
+
+        Args:
+            name: What to call the judge.
+            base: The encoder to start from, as a Hugging Face id or a folder. By default, the setting judge.base.
+            data: A file of your own labelled comments to learn from, in place of the workspace's instances.
+            rules: Rules files or folders for the subreddits in that file.
+        """
+        require_extra("models")
+        from plurule_spark.evaluate.training import train
+
+        train(self.job(), name, base, os.fspath(data) if data else None, _as_list(rules))
+
+    @verb(Task.METHOD, positional=1)
+    def predict(self, file: Place, rules: Places, model: ModelOrFunction, out: Place) -> "Predicted":
+        """Judge a file of your own comments, and score the answers if it has labels.
+
+        Args:
+            file: CSV, JSON lines or Parquet, with subreddit and body, and optionally title, parent and label.
+            rules: Rules files or folders for its subreddits.
+            model: Any model that eval takes.
+            out: The file to write: the same rows, with answer and probability.
+        """
+        from plurule_spark.evaluate.predict import predict
+
+        return predict(self.job(), os.fspath(file), _as_list(rules), model, os.fspath(out))
+
+    @verb(Task.SCORE, positional=1)
+    def delete_run(self, run: str) -> None:
+        """Delete a run with its predictions and metrics. Its cached responses stay.
+
+        Args:
+            run: A run's name or id.
+        """
+        from plurule_spark.evaluate.deleting import delete_run
+
+        delete_run(self.job(), run)
 
     @verb(Task.SCORE, positional=1, prints_result=True)
     def rescore(self, run: str) -> "RunResult":
         """Score a run again from its stored responses.
 
         Args:
-            run: A run's id, or its model's name.
+            run: A run's name or id.
         """
         from plurule_spark.evaluate.run import rescore
 
@@ -204,7 +262,7 @@ class PluRule:
         """Give the difference between two runs, with paired intervals.
 
         Args:
-            first: A run's id, or its model's name.
+            first: A run's name or id.
             second: The run to compare it with.
         """
         from plurule_spark.evaluate.compare import compare
@@ -341,15 +399,16 @@ class PluRule:
         return result.to_dict() if as_json else result
 
     @verb(Task.INSPECT, positional=1)
-    def show(self, mod_comment_id: str) -> "Shown":
+    def show(self, mod_comment_id: str, run: str | None = None) -> "Shown":
         """Show an instance, or why a moderator's reply was dropped.
 
         Args:
             mod_comment_id: The id of the moderator's reply, with or without its prefix.
+            run: Print exactly what this run sent and got for the instance.
         """
         from plurule_spark.report.show import show
 
-        return show(self.workspace, mod_comment_id)
+        return show(self.workspace, mod_comment_id, run)
 
     @overload
     def audit(self, as_json: Literal[False] = False) -> "Audit": ...

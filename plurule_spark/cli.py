@@ -15,7 +15,7 @@ import msgspec
 from cyclopts import App, CycloptsError, Group, Parameter, Token
 
 from plurule_spark import __version__
-from plurule_spark.api import Date, Names, Place, Places, PluRule, Task, Verb, verb
+from plurule_spark.api import Date, ModelOrFunction, Names, Place, Places, PluRule, Task, Verb, verb
 from plurule_spark.errors import plain_cause, require_extra
 
 USAGE_ERROR = 2
@@ -51,6 +51,8 @@ COMMAND_TYPES: dict[Any, Any] = {
     Place | None: Annotated[Path | None, Parameter(converter=as_typed)],
     Places: Annotated[list[Path], Parameter(converter=as_typed, consume_multiple=(1, None), metavar="PATH...")],
     Names: Annotated[list[str], Parameter(metavar="NAME")],
+    ModelOrFunction: str,
+    ModelOrFunction | None: str | None,
     Date: Annotated[str, Parameter(metavar="DATE")],
     Date | None: Annotated[str | None, Parameter(metavar="DATE")],
     int: Annotated[int, Parameter(converter=whole_number)],

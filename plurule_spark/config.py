@@ -124,6 +124,9 @@ class Eval(Struct):
     max_tokens: Count
     phrase: Name | None
     phrase_position: Literal["answer", "question"]
+    system: Name | None
+    template: Name | None
+    shots: Annotated[int, Meta(ge=0, le=64)]
     second_model: Name | None
     exclude: list[Flaw]
     max_cost: Amount | None
@@ -188,7 +191,14 @@ class Settings(Struct):
 # Sections whose keys are chosen by the user.
 OPEN_SECTIONS = ("models", "engine.vllm")
 # Settings that --set never parses as YAML, which would read a phrase with a colon as a mapping.
-TEXT_SETTINGS = ("eval.phrase", "match.query_prompt", "images.folder", "cluster.overrides")
+TEXT_SETTINGS = (
+    "eval.phrase",
+    "eval.system",
+    "eval.template",
+    "match.query_prompt",
+    "images.folder",
+    "cluster.overrides",
+)
 
 
 class UniqueKeyLoader(yaml.SafeLoader):

@@ -32,6 +32,8 @@ def evaluate(
     split: str = "test",
     limit: int | None = None,
     dry_run: bool = False,
+    name: str | None = None,
+    no_cache: bool = False,
 ) -> RunResult:
     """Put a split to a method, or to the one that --model names. Save the run, and print its scores."""
     workspace, contexts = job.workspace, parse_contexts(context)

@@ -95,7 +95,7 @@ def dropped(workspace: Workspace, name: str, table: str, reason: str, details: l
     return Shown(name, table, "\n".join([f"{name} was dropped at {table}: {reason}. {meaning}", *details]), reason)
 
 
-def show(workspace: Workspace, mod_comment_id: str) -> Shown:
+def show(workspace: Workspace, mod_comment_id: str, run: str | None = None) -> Shown:
     """Follow a moderator's reply through the tables, to its instance or to the stage that dropped it."""
     name = mod_comment_id.strip().removeprefix("t1_")
     stages = workspace.manifest.stages

@@ -1,13 +1,14 @@
 """The interface of a method: it turns questions into answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from plurule_spark.dataset.questions import Question
 from plurule_spark.errors import UserError
+from plurule_spark.schema.digest import digest
 
 
 class Description(Struct, frozen=True):
@@ -20,6 +21,7 @@ class Description(Struct, frozen=True):
     paper_name: str | None = None
     phrase: str | None = None
     wording: str = ""
+    trained_on: Collection[str] = ()  # the `training_key` of each question that it learned from
     models: Sequence[Any] = ()  # the entry and the endpoint of each language model
 
 
@@ -37,6 +39,11 @@ class Answer(Struct, gc=False):
     response_key: str | None = None
     second_response_key: str | None = None
     revision: str | None = None  # of the model that answered; `runs` lists these
+
+
+def training_key(question: Question) -> str:
+    """Stands for a question's comment in any workspace or file, and at any level, without holding its text."""
+    return digest([question.subreddit.lower(), " ".join(question.thread[-1].body.split())])[:16]
 
 
 class Example(NamedTuple):
