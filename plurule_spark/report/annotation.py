@@ -1,7 +1,5 @@
 """`annotate`: the audit of labels by people. Sheets go out as CSV, and come back however they were saved."""
 
-import csv
-import io
 import re
 import textwrap
 from collections import Counter, defaultdict
@@ -15,9 +13,9 @@ from plurule_spark.dataset.anonymous import anonymiser, community_name
 from plurule_spark.dataset.display import text_table
 from plurule_spark.errors import UserError
 from plurule_spark.release.folder import check_text_may_go
-from plurule_spark.report.formats import csv_bytes
 from plurule_spark.schema.digest import digest
 from plurule_spark.schema.instance import Instance
+from plurule_spark.storage.flat_files import Row, csv_bytes, csv_rows
 from plurule_spark.storage.output_folder import OutputFolder
 from plurule_spark.storage.workspace import Workspace
 
@@ -79,29 +77,16 @@ def write_sheets(workspace: Workspace, out: str, annotators: Sequence[str], coun
     return f"Wrote sheets of {len(drawn)} instances to {out}. Fill in the last column; save as CSV."
 
 
-def sheet_rows(file: files.File) -> list[tuple[int, dict[str, str]]]:
-    """A sheet's rows with their numbers. A row's keys are the first words of the column titles.
+def first_word(title: str) -> str:
+    return next(iter(re.findall("[a-z]+", title.lower())), "")
+
+
+def sheet_rows(file: files.File) -> list[Row]:
+    """A sheet's rows. A column is named by the first word of its title.
 
     The columns that are read are ASCII, so it does not matter which 8-bit encoding the sheet was saved in.
     """
-    text = files.read_bytes(file.uri).decode("utf-8-sig", "replace")
-    is_utf16 = "\0" in text[:4]
-    delimiters = "" if is_utf16 else ",;\t"
-    for delimiter in delimiters:
-        try:
-            rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
-        except csv.Error:
-            continue
-        for number, row in enumerate(rows, 1):
-            titles = [next(iter(re.findall("[a-z]+", cell.lower())), "") for cell in row]
-            if titles.count("id") == titles.count("answer") == 1:
-                return [
-                    (place, dict(zip(titles, map(str.strip, line), strict=False)))
-                    for place, line in enumerate(rows[number:], number + 1)
-                ]
-    raise UserError(
-        f"{file.uri} lacks the columns id and answer, or is not CSV. Save it as CSV UTF-8, with its header."
-    )
+    return csv_rows(file.uri, files.read_bytes(file.uri).decode("utf-8-sig", "replace"), ["id", "answer"], first_word)
 
 
 def annotator_of(file: files.File, marks: set[str]) -> str:
@@ -118,11 +103,11 @@ def annotator_of(file: files.File, marks: set[str]) -> str:
 def read_sheet(file: files.File, instances: Mapping[str, Instance]) -> Sheet:
     answers: dict[str, int | None] = {}
     marks = set()
-    for number, row in sheet_rows(file):
-        cell, answer = row.get("id", ""), row.get("answer", "")
+    for row in sheet_rows(file):
+        cell, answer = row.text("id"), row.text("answer")
         if (not cell and not answer) or cell.lower() == "id":
             continue
-        name, where = cell.lower().removeprefix("t1_"), f"{file.uri}, row {number}"
+        name, where = cell.lower().removeprefix("t1_"), row.place
         if name not in instances or name in answers:
             raise UserError(f"{where}: the id {cell[:40]!r} is repeated, or is no instance of this workspace.")
         rules = len(instances[name].rules)
@@ -130,7 +115,7 @@ def read_sheet(file: files.File, instances: Mapping[str, Instance]) -> Sheet:
         if answer and (not chosen or int(chosen[1]) > rules):
             raise UserError(f"{where}: the answer {answer[:40]!r} must be one rule's number from 1 to {rules}, or 0.")
         answers[name] = int(chosen[1]) if chosen else None
-        if mark := row.get("sheet"):
+        if mark := row.text("sheet"):
             marks.add(mark.lower())
     return Sheet(file.uri, annotator_of(file, marks), bool(marks), answers)
 

@@ -1,9 +1,7 @@
-"""A table as CSV, Markdown and LaTeX. Text in a cell stays text in each."""
+"""A table as Markdown and LaTeX. Text in a cell stays text in each."""
 
-import csv
-import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 LATEX = {
@@ -42,16 +40,6 @@ def cell_text(cell: object) -> str:
     if isinstance(cell, int):
         return f"{cell:,}"
     return " ".join(str(cell).split())
-
-
-def escape_formula(cell: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-
-
-def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
-    csv.writer(text := io.StringIO()).writerows(map(escape_formula, row) for row in rows)
-    return text.getvalue().encode("utf-8-sig")  # without the byte order mark, Excel misreads anything but ASCII
 
 
 def markdown(table: Table) -> str:

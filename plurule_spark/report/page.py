@@ -21,11 +21,12 @@ from plurule_spark.release.folder import check_text_may_go
 from plurule_spark.report import figures, tables
 from plurule_spark.report.browser import browser_data
 from plurule_spark.report.findings import ScoredRun, scored_runs
-from plurule_spark.report.formats import Bold, Table, cell_text, csv_bytes, latex, markdown
+from plurule_spark.report.formats import Bold, Table, cell_text, latex, markdown
 from plurule_spark.report.status import state
 from plurule_spark.schema.build import Membership
 from plurule_spark.schema.instance import Instance
 from plurule_spark.schema.runs import Metric
+from plurule_spark.storage.flat_files import csv_bytes
 from plurule_spark.storage.output_folder import OutputFolder
 from plurule_spark.storage.workspace import Workspace
 

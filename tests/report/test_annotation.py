@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from plurule_spark.errors import UserError
-from plurule_spark.report.formats import csv_bytes
 from plurule_spark.schema.instance import Instance
+from plurule_spark.storage.flat_files import csv_bytes
 
 
 def fill(path, answers, delimiter=",", encoding="utf-8", above=""):

@@ -18,11 +18,12 @@ from plurule_spark.demo.sample import load_sample
 from plurule_spark.errors import UserError
 from plurule_spark.report import figures
 from plurule_spark.report.findings import scored_runs
-from plurule_spark.report.formats import Table, csv_bytes, latex, markdown
+from plurule_spark.report.formats import Table, latex, markdown
 from plurule_spark.report.page import sections
 from plurule_spark.schema.arrow import to_table
 from plurule_spark.schema.instance import Instance
 from plurule_spark.schema.runs import Prediction
+from plurule_spark.storage.flat_files import csv_bytes
 from tests.helpers import plurule
 
 MARKUP = '</script><img src=x onerror="document.title=1"><!-- $\\input{x} & 5%'
