@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from plurule_spark import files
 from plurule_spark.config import Settings
 from plurule_spark.dataset.counts import dataset_counts
-from plurule_spark.dataset.prompts import prompt
+from plurule_spark.dataset.prompts import load_template, prompt
 from plurule_spark.dataset.questions import CONTEXTS, question_of
 from plurule_spark.errors import UserError
 from plurule_spark.progress import say
@@ -64,6 +64,7 @@ def origin_sentence(workspace: Workspace, made_by: dict[str, Any]) -> str:
 def prompt_lines(instances: Sequence[Instance], settings: Settings) -> bytes:
     """The prompt of each instance, side and context level, as JSON lines."""
     ending = settings.eval.phrase if settings.eval.phrase_position == "question" else None
+    template = load_template(settings.eval.template)
     return msgspec.json.Encoder().encode_lines(
         {
             "mod_comment_id": instance.mod_comment_id,
@@ -71,7 +72,7 @@ def prompt_lines(instances: Sequence[Instance], settings: Settings) -> bytes:
             "context": context,
             "content": [
                 {"type": "text", "text": part} if isinstance(part, str) else {"type": "image", "image": part.name}
-                for part in prompt(question_of(instance, side, context), ending)
+                for part in prompt(question_of(instance, side, context), ending, template)
             ],
         }
         for context in CONTEXTS

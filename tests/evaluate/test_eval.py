@@ -164,7 +164,7 @@ def test_context_is_a_text_or_a_list():
         ("evaluate.methods.prompted.protocol.CUE", "Choice:"),
         ("dataset.prompts.DAYS", ["Day"] * 7),
         ("dataset.questions.MENTION", re.compile(r"u/\w+")),
-        ("dataset.prompts.post_body", lambda *_: ""),
+        ("dataset.prompts.MONTHS", ["Month"] * 12),
         ("models.backends.openai.calls.wants_label", lambda _: False),
     ],
 )
