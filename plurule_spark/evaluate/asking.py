@@ -27,12 +27,12 @@ def make_questions(
         # In the order of their opaque ids, so that a question's position does not tell its side.
         for side, levels in sorted(by_side.items(), key=lambda entry: entry[1][0].id):
             questions += levels
-            right = key.answer(side)
+            right, no_rule = key.answer(side), levels[0].no_rule_label
             for context in contexts:
                 images = key.num_images if context == "images" else 0
-                predictions.append(
-                    Prediction(run.run_id, key.mod_comment_id, side, context, right, images_wanted=images)
-                )
+                row = Prediction(run.run_id, key.mod_comment_id, side, context, right, images_wanted=images)
+                row.no_rule_label = no_rule
+                predictions.append(row)
     return questions, predictions
 
 

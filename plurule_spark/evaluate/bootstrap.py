@@ -1,10 +1,13 @@
 """95% percentile intervals from bootstrap resamples of whole instances."""
 
-from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+# How often each instance counts: a row for each instance, and a column for each resample.
+Weights = NDArray[np.int32]
 
 
 class Estimate(NamedTuple):
@@ -34,17 +37,17 @@ def mean_with_interval(points: NDArray[np.int64], resamples: int, seed: int) -> 
     return Estimate(float(points.mean()), float(low), float(high))
 
 
-def resampled(
-    statistic: Callable[[NDArray[np.int64]], float], count: int, resamples: int, seed: int
-) -> Estimate | None:
-    """Any statistic of `count` instances, which it gets as their positions, with its interval.
-
-    The result is None where the statistic is NaN. A resample on which it is NaN is left out.
-    """
-    value = statistic(np.arange(count))
-    if np.isnan(value):
-        return None
+@lru_cache(maxsize=1)  # every level and metric of a run uses the same resamples
+def resample_weights(count: int, resamples: int, seed: int) -> Weights:
+    """How often each of `count` instances is drawn in each resample."""
     random = np.random.default_rng(seed)
-    values = [statistic(random.integers(0, count, count)) for _ in range(resamples)]
-    low, high = np.nanpercentile(values, [2.5, 97.5])
-    return Estimate(float(value), float(low), float(high))
+    weights = np.empty((count, resamples), np.int32)
+    for column in range(resamples):
+        weights[:, column] = np.bincount(random.integers(0, count, count), minlength=count)
+    return weights
+
+
+def with_interval(value: float, resampled: NDArray[np.float64]) -> Estimate:
+    """A statistic with the interval of its values on the resamples. One on which it is NaN is left out."""
+    low, high = np.nanpercentile(resampled, [2.5, 97.5])
+    return Estimate(value, float(low), float(high))

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -10,22 +10,42 @@ import numpy as np
 from plurule_spark.config import Settings
 from plurule_spark.dataset.groups import Grouping, cluster_sizes, counted_languages
 from plurule_spark.dataset.questions import CONTEXTS
-from plurule_spark.evaluate.metrics import METRICS, Values, means, pairs_by_context
+from plurule_spark.evaluate.bootstrap import Estimate
+from plurule_spark.evaluate.metrics import Mean, Values, metrics_for, pairs_by_context
 from plurule_spark.schema.runs import FAILURES, Metric, Prediction, Run
 
 Group = tuple[str, str]  # a breakdown, and one of its groups
 OVERALL = ("all", "all")
 
 
-def positions_by_group(instances: Sequence[Grouping], languages: set[str]) -> dict[Group, Values]:
+def positions_by_group(
+    instances: Sequence[Grouping], dataset: Sequence[Grouping], settings: Settings
+) -> dict[Group, list[int]]:
+    languages = counted_languages(dataset, settings)
+    in_train = {row.subreddit.lower() for row in dataset if row.split == "train"}
     groups = defaultdict(list)
     for position, row in enumerate(instances):
         groups[OVERALL].append(position)
+        groups["subreddit", row.subreddit].append(position)
         groups["subreddit_cluster", row.subreddit_cluster].append(position)
         groups["rule_cluster", row.rule_cluster].append(position)
         if row.language in languages:
             groups["language", row.language].append(position)
-    return {group: np.array(groups[group]) for group in sorted(groups)}
+        if in_train:  # a workspace without its train split cannot tell
+            groups["subreddit_in_train", "seen" if row.subreddit.lower() in in_train else "unseen"].append(position)
+    return dict(sorted(groups.items()))
+
+
+def estimates_by_group(
+    metric: Mean, values: Values, groups: dict[Group, list[int]], resamples: int, seed: int
+) -> Iterator[tuple[Group, Estimate]]:
+    """A mean in each group. Most subreddits have a few instances, so the same points recur and are estimated once."""
+    points, known = values.tolist(), {}
+    for group, positions in groups.items():
+        own = tuple(sorted([points[position] for position in positions]))
+        if own not in known:
+            known[own] = metric.estimate(np.array(own), resamples, seed)
+        yield group, known[own]
 
 
 def spearman(left: Sequence[float], right: Sequence[float]) -> tuple[float | None, float | None]:
@@ -58,23 +78,26 @@ def score(run: Run, predictions: Sequence[Prediction], dataset: Sequence[Groupin
     resamples, seed = used["eval"]["resamples"], used["seed"]
     asked = {row.mod_comment_id for row in predictions}
     instances = [row for row in dataset if row.mod_comment_id in asked]
-    groups = positions_by_group(instances, counted_languages(dataset, settings))
+    groups, metrics = positions_by_group(instances, dataset, settings), metrics_for(predictions)
     sizes_by_measure, coverage = cluster_sizes(dataset), run.instances / run.split_instances
+    of_run = coverage, run.is_complete, run.trained_on
     rows: list[Metric] = []
 
     def add(
         context: str, group: Group, name: str, value: float | None, low: float | None = None, high: float | None = None
     ) -> None:
         count = len(groups.get(group, instances))
-        rows.append(Metric(run.run_id, context, *group, name, value, low, high, count, coverage, run.is_complete))
+        rows.append(Metric(run.run_id, context, *group, name, value, low, high, count, *of_run))
 
     values: dict[str, dict[str, Values]] = {}
     for context, pairs in pairs_by_context(predictions, [row.mod_comment_id for row in instances]).items():
-        level = values[context] = {name: metric.values(pairs) for name, metric in METRICS.items()}
-        for group, positions in groups.items():
-            for name, metric in (METRICS if group == OVERALL else means()).items():
-                if estimate := metric.estimate(level[name][positions], resamples, seed):
-                    add(context, group, name, *estimate)
+        level = values[context] = {name: metric.values(pairs) for name, metric in metrics.items()}
+        for name, metric in metrics.items():
+            if isinstance(metric, Mean):
+                for group, mean in estimates_by_group(metric, level[name], groups, resamples, seed):
+                    add(context, group, name, *mean)
+            elif estimate := metric.estimate(level[name], resamples, seed):
+                add(context, OVERALL, name, *estimate)
         for name, value in diagnostics([row for pair in pairs for row in pair]).items():
             add(context, OVERALL, name, value)
         for measure, sizes in sizes_by_measure.items():
@@ -85,7 +108,7 @@ def score(run: Run, predictions: Sequence[Prediction], dataset: Sequence[Groupin
             add(context, ("universality", measure), "spearman_p", p_value)
     for earlier, later in pairwise(CONTEXTS):
         if earlier in values and later in values:
-            for name, metric in METRICS.items():
+            for name, metric in metrics.items():
                 if change := metric.difference(values[later][name], values[earlier][name], resamples, seed):
                     add(later, OVERALL, f"{name}_change", *change)
     return rows

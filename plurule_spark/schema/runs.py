@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from plurule_spark.schema.instance import Side
+from plurule_spark.schema.instance import Side, label
 
 # The digest of the paper's wording. A run's id leaves it out, and a run that records no wording has this one.
 FIRST_WORDING = "774ebb2bb110611f"
@@ -30,6 +30,21 @@ class Prediction(Struct, gc=False):
     images_shown: int = 0
     response_key: str | None = None
     second_response_key: str | None = None
+    no_rule_label: str | None = None  # the label of "No rules broken"; older rows lack it until they are scored again
+    attempt: str = ""  # set where --no-cache asked the question, and then a part of its responses' keys
+
+    @property
+    def finds_violation(self) -> bool:
+        """Whether it was answered with a rule, right or wrong."""
+        return self.label is not None and self.label != self.no_rule_label
+
+    @property
+    def violation_probability(self) -> float | None:
+        """The probability that any rule is broken, where the method gave probabilities."""
+        if self.probabilities is None or self.no_rule_label is None:
+            return None
+        labels = [label(position) for position in range(len(self.probabilities))]
+        return 1 - self.probabilities[labels.index(self.no_rule_label)]
 
 
 class Metric(Struct):
@@ -37,7 +52,7 @@ class Metric(Struct):
 
     run_id: str
     context: str
-    breakdown: str  # all, subreddit_cluster, rule_cluster, language or universality
+    breakdown: str  # all, subreddit, subreddit_in_train, subreddit_cluster, rule_cluster, language or universality
     group: str
     metric: str
     value: float | None  # scores and shares are in percent
@@ -46,6 +61,7 @@ class Metric(Struct):
     instances: int
     coverage: float = 1.0  # the share of the split that the run scored
     is_complete: bool = True
+    trained_on: int = 0  # as in `Run`
 
 
 class Run(Struct):
@@ -76,6 +92,10 @@ class Run(Struct):
     images_shown: int = 0
     wording: str = FIRST_WORDING
     reader_version: int = 1
+    name: str = ""  # an older row has none, and gets one when it is read
+    # Its instances whose two comments, or only one of them, have the subreddit and text of one that it learned from.
+    trained_on: int = 0
+    trained_on_one_side: int = 0
 
     @property
     def is_prompted(self) -> bool:
