@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -18,6 +18,10 @@ from plurule_spark.storage.workspace import Workspace
 if TYPE_CHECKING:
     import pandas as pd
 
+    from plurule_spark.evaluate.methods.prompted.calls import Call
+
+# A terminal would obey these.
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # The tables that have a row for each reply, in the order of the build.
 REPLY_TABLES = ("candidates", "matches", "pairs", "images", "verdicts", "instances")
 
@@ -31,6 +35,7 @@ class Shown(Result):
     text: str
     drop_reason: str | None = None
     instance: Instance | None = None
+    calls: list["Call"] = field(default_factory=list)  # with a run: what it sent and got
 
     def __str__(self) -> str:
         return self.text
@@ -47,7 +52,7 @@ class Shown(Result):
 
 def quoted(text: str) -> str:
     """Indent text from Reddit, and remove the control characters that a terminal would obey."""
-    return textwrap.indent(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text), "    ", lambda _: True)
+    return textwrap.indent(CONTROL_CHARACTERS.sub("", text), "    ", lambda _: True)
 
 
 def instance_lines(instance: Instance) -> list[str]:
@@ -95,9 +100,25 @@ def dropped(workspace: Workspace, name: str, table: str, reason: str, details: l
     return Shown(name, table, "\n".join([f"{name} was dropped at {table}: {reason}. {meaning}", *details]), reason)
 
 
+def show_run(workspace: Workspace, name: str, run: str) -> Shown:
+    """What a run sent and got for an instance."""
+    from plurule_spark.report.transcript import transcript  # slow to import
+
+    workspace.require("instances")
+    found = [row for row in workspace.rows("instances", Instance, mod_comment_id=name) if not row.drop_reason]
+    if not found:
+        raise UserError(f"{name} is not an instance of {workspace.uri}. Leave out --run to see what became of it.")
+    text, calls = transcript(workspace, found[0], run)
+    # Spelled out, not removed, since the model did get them.
+    text = CONTROL_CHARACTERS.sub(lambda character: repr(character[0])[1:-1], text)
+    return Shown(name, "instances", text, instance=found[0], calls=calls)
+
+
 def show(workspace: Workspace, mod_comment_id: str, run: str | None = None) -> Shown:
     """Follow a moderator's reply through the tables, to its instance or to the stage that dropped it."""
     name = mod_comment_id.strip().removeprefix("t1_")
+    if run is not None:
+        return show_run(workspace, name, run)
     stages = workspace.manifest.stages
     workspace.require("instances" if workspace.is_imported else "mod_replies")
     current = [table for table in REPLY_TABLES if table in stages and not workspace.is_outdated(table)]

@@ -1,13 +1,17 @@
 """A language model that is prompted with each question."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
+from plurule_spark.dataset.prompts import load_template
 from plurule_spark.dataset.questions import Question
 from plurule_spark.errors import UnansweredError, UserError
 from plurule_spark.evaluate.methods.base import Answer, Description, Method, StoppedEarlyError, Train
 from plurule_spark.evaluate.methods.prompted.estimate import estimate
+from plurule_spark.evaluate.methods.prompted.examples import EXAMPLES_VERSION, ExamplePool
 from plurule_spark.evaluate.methods.prompted.protocol import check_protocol, first_request, second_request
 from plurule_spark.evaluate.methods.prompted.reading import read_answer
+from plurule_spark.evaluate.methods.prompted.templates import is_own, keep_template
 from plurule_spark.evaluate.methods.prompted.wording import wording
 from plurule_spark.models.asking import ask, fold_journal
 from plurule_spark.models.catalog import resolve
@@ -24,6 +28,7 @@ class PromptedModel(Method):
 
     def __init__(self, job: Job, name: str) -> None:
         self.job, self.name, self.settings = job, name, job.settings.eval
+        self.template = load_template(self.settings.template)
         self.model = self.second_model = resolve(name, job.settings)
         check_protocol(self.settings, self.model)
         if self.settings.second_model and self.settings.protocol == "two_step" and not self.model.can_continue:
@@ -45,6 +50,13 @@ class PromptedModel(Method):
         ]
         if words != FIRST_WORDING:
             identity.append(words)
+        if settings.system:
+            identity.append({"system": settings.system})
+        if is_own(self.template):
+            identity.append({"template": self.template.source})
+        if settings.shots:
+            train_version = self.job.workspace.require("instances").notes["versions"].get("train")
+            identity.append({"examples": [settings.shots, EXAMPLES_VERSION, train_version]})
         return Description(
             name=self.name,
             identity=identity,
@@ -55,12 +67,24 @@ class PromptedModel(Method):
             models=[[model.entry, model.endpoint] for model in models],
         )
 
+    @cached_property
+    def pool(self) -> ExamplePool:
+        """All of train, so that a question's examples do not depend on which other questions are asked."""
+        return ExamplePool.of_train(self.job.workspace, self.settings.shots)
+
     def requests(self, questions: Sequence[Question]) -> list[Request]:
-        return [first_request(question, self.settings, self.model) for question in questions]
+        requests = []
+        for question in questions:
+            examples = self.pool.examples_for(question) if self.settings.shots else []
+            requests.append(first_request(question, self.settings, self.model, self.template, examples))
+        return requests
 
     def estimate(self, questions: Sequence[Question]) -> list[str]:
         options = [question.options for question in questions]
-        return estimate(self.job.workspace, self.model, self.second_model, self.requests(questions), options)
+        lines = estimate(self.job.workspace, self.model, self.second_model, self.requests(questions), options)
+        if shots := self.settings.shots:
+            lines.insert(1, f"Examples: {shots} in each prompt, of {len(self.pool.solved):,} in train, counted below")
+        return lines
 
     def answer(self, questions: Sequence[Question], train: Train) -> list[Answer]:
         budget = Budget(self.settings.max_cost)
@@ -82,6 +106,7 @@ class PromptedModel(Method):
     def ask_both_steps(self, questions: Sequence[Question], budget: Budget) -> tuple[list[Answer], UserError | None]:
         """Make the first calls, and then the second calls that are needed. Also give the error that stopped them."""
         requests = self.requests(questions)
+        keep_template(self.job.workspace, self.template)
         responses, stop = ask(self.job, self.model, requests, "answering", budget)
         calls = [
             second_request(request, question.options, response, self.model, self.second_model)

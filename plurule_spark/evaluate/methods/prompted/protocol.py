@@ -1,16 +1,17 @@
 """How a question is put to a model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from plurule_spark.config import Eval
-from plurule_spark.dataset.prompts import prompt
+from plurule_spark.dataset.prompts import Template, prompt
 from plurule_spark.dataset.questions import Question
 from plurule_spark.errors import UserError
+from plurule_spark.evaluate.methods.base import Example
 from plurule_spark.models.catalog import Model
 from plurule_spark.models.labels import is_refusal, read_label
-from plurule_spark.models.request import Request
+from plurule_spark.models.request import Message, Request
 from plurule_spark.schema.responses import Response
 
 CUE = "Final Choice:"
@@ -25,16 +26,26 @@ def check_protocol(settings: Eval, model: Model) -> None:
         )
 
 
-def first_request(question: Question, settings: Eval, model: Model) -> Request:
+def without_images(question: Question) -> Question:
+    return replace(question, post=replace(question.post, images=())) if question.post else question
+
+
+def first_request(
+    question: Question, settings: Eval, model: Model, template: Template | None = None, examples: Sequence[Example] = ()
+) -> Request:
     """The request that puts a question to a model. A model that takes no images is told that they are not shown."""
     starts_answer = settings.phrase_position == "answer"
     prefill = settings.phrase if settings.phrase and starts_answer else ""
     max_tokens = 0 if settings.protocol == "direct" else model.entry.max_tokens or settings.max_tokens
-    if question.post and not model.takes_images:
-        question = replace(question, post=replace(question.post, images=()))
-    parts = prompt(question, None if starts_answer else settings.phrase)
+    if not model.takes_images:
+        question = without_images(question)
+    messages = [Message("system", (settings.system,))] if settings.system else []
+    for example in examples:
+        messages.append(Message("user", prompt(example.question, template=template)))
+        messages.append(Message("assistant", (f"{CUE} {example.label}",)))
+    messages.append(Message("user", prompt(question, None if starts_answer else settings.phrase, template)))
     cue = f"\n\n{CUE}" if max_tokens or prefill else CUE
-    return Request.of(*parts, prefill=prefill, max_tokens=max_tokens, cue=cue, labels=tuple(question.options))
+    return Request(tuple(messages), prefill=prefill, max_tokens=max_tokens, cue=cue, labels=tuple(question.options))
 
 
 def needs_second_call(response: Response, options: Mapping[str, str]) -> bool:
@@ -57,7 +68,11 @@ def second_request(
         is_needed = needs_second_call(response, options)
     if not is_needed:
         return None
-    shown = first if second.takes_images else first.without_pictures()
+    return label_request(first if second.takes_images else first.without_pictures(), response)
+
+
+def label_request(first: Request, response: Response) -> Request:
+    """The request for a label that follows a response's free text."""
     # A server that lifts the reasoning out of the text leaves nothing to go on from when that was cut off.
     text = response.text or response.reasoning or ""
-    return replace(shown, prefill=first.prefill + text, max_tokens=0)
+    return replace(first, prefill=first.prefill + text, max_tokens=0)

@@ -1,0 +1,82 @@
+"""`eval.shots`: choosing solved questions of the train split to show before a question."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from plurule_spark.dataset.questions import Question, question_id, question_of
+from plurule_spark.errors import UserError
+from plurule_spark.evaluate.methods.base import Example
+from plurule_spark.evaluate.methods.prompted.similarity import Index, rarities
+from plurule_spark.schema.instance import SIDES, Instance
+from plurule_spark.storage.workspace import Workspace
+
+# Part of the id of a run with examples. Raise it when a question would get other examples, or in other words.
+EXAMPLES_VERSION = 1
+
+
+class ExamplePool:
+    """Both sides of each instance that has text, from which each question gets `shots`."""
+
+    def __init__(self, instances: Iterable[Instance], shots: int) -> None:
+        self.shots = shots
+        # By opaque id, so that neither a tie nor an example's place follows its answer.
+        self.solved = sorted(
+            ((instance, side) for instance in instances if instance.has_text for side in SIDES),
+            key=lambda entry: question_id(entry[0].mod_comment_id, entry[1]),
+        )
+        self.texts = [question_of(instance, side, "comment").thread[-1].body for instance, side in self.solved]
+        self.rarity = rarities(self.texts)
+        self.communities = defaultdict(list)
+        for position, (instance, _) in enumerate(self.solved):
+            self.communities[instance.subreddit.lower()].append(position)
+        self.indexes: dict[str | None, Index] = {}
+        self.choices: dict[tuple[str, str, str], list[int]] = {}
+
+    @classmethod
+    def of_train(cls, workspace: Workspace, shots: int) -> "ExamplePool":
+        return cls(workspace.rows("instances", Instance, split="train"), shots)
+
+    def index(self, subreddit: str | None) -> Index:
+        """The index of one community, or with None of all. Each is made when it is first needed."""
+        if subreddit not in self.indexes:
+            members = range(len(self.solved)) if subreddit is None else self.communities.get(subreddit, [])
+            self.indexes[subreddit] = Index(self.texts, members, self.rarity)
+        return self.indexes[subreddit]
+
+    def is_from(self, position: int, subreddit: str) -> bool:
+        return self.solved[position][0].subreddit.lower() == subreddit
+
+    def ranked(self, subreddit: str, body: str) -> Iterator[int]:
+        """The community's own examples from the most similar on, and then the others."""
+        yield from self.index(subreddit).ranked(body)
+        yield from (position for position in self.index(None).ranked(body) if not self.is_from(position, subreddit))
+
+    def choose(self, subreddit: str, submission_id: str, body: str) -> list[int]:
+        """The positions of the examples for a comment. These three values are all that the choice is told."""
+        allowed = (
+            position
+            for position in self.ranked(subreddit, body)
+            if self.solved[position][0].submission_id != submission_id
+        )
+        chosen = list(islice(allowed, self.shots))
+        if len(chosen) < self.shots:
+            raise UserError(
+                f"eval.shots is {self.shots}, but the train split has text for only {len(chosen)} example(s) outside "
+                "a question's own submission. Import the train split, run plurule hydrate --split train, or lower "
+                "eval.shots."
+            )
+        sides = {self.solved[position][1] for position in chosen}
+        if self.shots > 1 and len(sides) == 1:
+            chosen[-1] = next(position for position in allowed if self.solved[position][1] not in sides)
+        # Not by similarity: in a fixed order, questions with the same examples share the start of their prompts.
+        return sorted(chosen, key=lambda position: (not self.is_from(position, subreddit), position))
+
+    def examples_for(self, question: Question) -> list[Example]:
+        """A question's examples, which are the same at every level. They are shown at its level, without images."""
+        known = (question.subreddit.lower(), question.submission_id, question.thread[-1].body)
+        if known not in self.choices:
+            self.choices[known] = self.choose(*known)
+        context = "user" if question.context == "images" else question.context
+        chosen = (self.solved[position] for position in self.choices[known])
+        return [Example(question_of(instance, side, context), instance.answer(side)) for instance, side in chosen]
