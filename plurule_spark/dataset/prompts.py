@@ -155,4 +155,5 @@ def prompt(
     before, _, after = text.partition(IMAGES)
     if IMAGES in after:
         raise UserError(f"{template.name} shows the images more than once. Keep one {{{{ images }}}}.")
-    return tuple(part for part in (before, *question.post.images, after) if part)
+    parts: list[str | Picture] = [before, *question.post.images, after]
+    return tuple(part for part in parts if part)

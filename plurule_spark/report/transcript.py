@@ -23,7 +23,7 @@ def call_lines(number: int, call: Call) -> list[str]:
     lines += [f"--- call {number}, got: {response.finish_reason}", response.text]
     if response.label:
         if call.cue:
-            lines += [f"--- call {number}, sent: the answer goes on", call.cue]
+            lines += [f"--- call {number}, sent: cue", call.cue]
         lines += [f"--- call {number}, got: label", response.label]
     return lines
 

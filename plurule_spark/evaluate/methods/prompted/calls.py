@@ -97,7 +97,7 @@ def run_calls(workspace: Workspace, run: Run, instance: Instance, predictions: S
             question = question_of(instance, row.side, row.context)
             # Another run's template may not fit this level, and train may have shrunk.
             with suppress(UserError):
-                examples = pool.examples_for(question) if pool else []
+                examples = pool.examples_for(question, template) if pool else []
                 for shown in (question, without_images(question)):
                     yield first_request(shown, settings, model, template, examples)
 

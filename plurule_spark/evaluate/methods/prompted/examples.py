@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from plurule_spark.dataset.prompts import Template
 from plurule_spark.dataset.questions import Question, question_id, question_of
 from plurule_spark.errors import UserError
-from plurule_spark.evaluate.methods.base import Example
+from plurule_spark.evaluate.methods.prompted.protocol import example_turns
 from plurule_spark.evaluate.methods.prompted.similarity import Index, rarities
+from plurule_spark.models.request import Message
 from plurule_spark.schema.instance import SIDES, Instance
 from plurule_spark.storage.workspace import Workspace
 
@@ -32,6 +34,8 @@ class ExamplePool:
             self.communities[instance.subreddit.lower()].append(position)
         self.indexes: dict[str | None, Index] = {}
         self.choices: dict[tuple[str, str, str], list[int]] = {}
+        # Kept, so that the requests of a run share the text of their examples in memory.
+        self.turns: dict[tuple[int, str, Template], tuple[Message, Message]] = {}
 
     @classmethod
     def of_train(cls, workspace: Workspace, shots: int) -> "ExamplePool":
@@ -72,11 +76,16 @@ class ExamplePool:
         # Not by similarity: in a fixed order, questions with the same examples share the start of their prompts.
         return sorted(chosen, key=lambda position: (not self.is_from(position, subreddit), position))
 
-    def examples_for(self, question: Question) -> list[Example]:
-        """A question's examples, which are the same at every level. They are shown at its level, without images."""
+    def examples_for(self, question: Question, template: Template) -> list[Message]:
+        """The turns of a question's examples: the same ones at every level, shown at that level but without images."""
         known = (question.subreddit.lower(), question.submission_id, question.thread[-1].body)
         if known not in self.choices:
             self.choices[known] = self.choose(*known)
         context = "user" if question.context == "images" else question.context
-        chosen = (self.solved[position] for position in self.choices[known])
-        return [Example(question_of(instance, side, context), instance.answer(side)) for instance, side in chosen]
+        messages: list[Message] = []
+        for position in self.choices[known]:
+            if (key := (position, context, template)) not in self.turns:
+                instance, side = self.solved[position]
+                self.turns[key] = example_turns(question_of(instance, side, context), instance.answer(side), template)
+            messages += self.turns[key]
+        return messages

@@ -75,7 +75,7 @@ class PromptedModel(Method):
     def requests(self, questions: Sequence[Question]) -> list[Request]:
         requests = []
         for question in questions:
-            examples = self.pool.examples_for(question) if self.settings.shots else []
+            examples = self.pool.examples_for(question, self.template) if self.settings.shots else []
             requests.append(first_request(question, self.settings, self.model, self.template, examples))
         return requests
 

@@ -8,7 +8,6 @@ from plurule_spark.config import Eval
 from plurule_spark.dataset.prompts import Template, prompt
 from plurule_spark.dataset.questions import Question
 from plurule_spark.errors import UserError
-from plurule_spark.evaluate.methods.base import Example
 from plurule_spark.models.catalog import Model
 from plurule_spark.models.labels import is_refusal, read_label
 from plurule_spark.models.request import Message, Request
@@ -30,8 +29,13 @@ def without_images(question: Question) -> Question:
     return replace(question, post=replace(question.post, images=())) if question.post else question
 
 
+def example_turns(question: Question, label: str, template: Template) -> tuple[Message, Message]:
+    """A solved question, as the user's turn and the model's."""
+    return Message("user", prompt(question, template=template)), Message("assistant", (f"{CUE} {label}",))
+
+
 def first_request(
-    question: Question, settings: Eval, model: Model, template: Template | None = None, examples: Sequence[Example] = ()
+    question: Question, settings: Eval, model: Model, template: Template | None = None, examples: Sequence[Message] = ()
 ) -> Request:
     """The request that puts a question to a model. A model that takes no images is told that they are not shown."""
     starts_answer = settings.phrase_position == "answer"
@@ -40,9 +44,7 @@ def first_request(
     if not model.takes_images:
         question = without_images(question)
     messages = [Message("system", (settings.system,))] if settings.system else []
-    for example in examples:
-        messages.append(Message("user", prompt(example.question, template=template)))
-        messages.append(Message("assistant", (f"{CUE} {example.label}",)))
+    messages += examples
     messages.append(Message("user", prompt(question, None if starts_answer else settings.phrase, template)))
     cue = f"\n\n{CUE}" if max_tokens or prefill else CUE
     return Request(tuple(messages), prefill=prefill, max_tokens=max_tokens, cue=cue, labels=tuple(question.options))
