@@ -44,14 +44,14 @@ def transcript(workspace: Workspace, instance: Instance, name: str) -> tuple[str
     if not predictions:
         raise UserError(f"Run {name} did not ask about {instance_id}. It covers {run.coverage}; give one of those.")
     predictions.sort(key=lambda row: (SIDES.index(row.side), CONTEXTS.index(row.context)))
-    calls = run_calls(workspace, run.row, instance, predictions) if run.is_prompted else []
+    calls = run_calls(workspace, run.row, instance, predictions) if run.row.is_prompted else []
     lines = [f"Run {run.run_id}: {run.title} on instance {instance_id}", *run.caveats]
-    if not run.is_prompted:
+    if not run.row.is_prompted:
         lines.append("Its method sends no prompts, so there are only its answers.")
     for row in predictions:
         lines += ["", f"=== {row.side} side, {row.context} level"]
         own = [call for call in calls if (call.side, call.context) == (row.side, row.context)]
-        if run.is_prompted and not own:
+        if run.row.is_prompted and not own:
             lines.append("No response is stored.")
         for number, call in enumerate(own, 1):
             lines += call_lines(number, call)
