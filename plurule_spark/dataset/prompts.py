@@ -60,7 +60,8 @@ class Template:
     """A layout of prompts. `name` is for messages; only `source` decides what a model is shown."""
 
     def __init__(self, source: str, name: str) -> None:
-        self.source, self.name = source.replace("\r\n", "\n").replace("\r", "\n").rstrip(), name
+        # Editors differ in how they end a line and a file, which should not make another run.
+        self.source, self.name = "\n".join(line.rstrip() for line in source.rstrip().splitlines()), name
         self.checked_shapes: set[tuple[str, int, int]] = set()
         sandbox = Sandbox()
         try:

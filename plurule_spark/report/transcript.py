@@ -20,7 +20,8 @@ def call_lines(number: int, call: Call) -> list[str]:
         lines += [f"--- call {number}, {sent}: {role}", text]
     if response.reasoning:
         lines += [f"--- call {number}, got: reasoning", response.reasoning]
-    lines += [f"--- call {number}, got: {response.finish_reason}", response.text]
+    if response.text or not response.label:
+        lines += [f"--- call {number}, got: text ({response.finish_reason})", response.text]
     if response.label:
         if call.cue:
             lines += [f"--- call {number}, sent: cue", call.cue]

@@ -76,7 +76,7 @@ def test_a_template_that_does_not_put_the_question_is_refused(source, message):
 
 def test_a_file_from_a_windows_editor_is_the_same_template(tmp_path):
     saved = tmp_path / "mine.jinja"
-    saved.write_text(Path(PAPER_TEMPLATE).read_text() + "\n", encoding="utf-8-sig", newline="\r\n")
+    saved.write_text(Path(PAPER_TEMPLATE).read_text().replace("\n", " \n") + "\n", encoding="utf-8-sig", newline="\r\n")
     assert load_template(str(saved)).source == paper_template().source
     for place, message in [(tmp_path, "Give a Jinja file as eval.template"), (tmp_path / "no", "does not exist")]:
         with pytest.raises(UserError, match=message):

@@ -7,12 +7,15 @@ import pytest
 from msgspec.structs import replace
 
 from plurule_spark.api import PluRule
-from plurule_spark.dataset.prompts import PAPER_TEMPLATE
+from plurule_spark.dataset.prompts import PAPER_TEMPLATE, Template, prompt
+from plurule_spark.dataset.questions import question_of
 from plurule_spark.dataset.versions import split_notes
 from plurule_spark.errors import UserError
+from plurule_spark.evaluate.methods.prompted.wording import probe_instances
 from plurule_spark.evaluate.results import find_run, read_predictions
 from plurule_spark.schema.arrow import to_table
 from plurule_spark.schema.instance import Instance
+from tests.helpers import ROOT
 from tests.servers import chat_reply, serving
 
 TEMPLATE = "Judge: {{ comment.body }}\n{% for label, name in options | items %}{{ label }} {{ name }}\n{% endfor %}"
@@ -107,3 +110,9 @@ def test_the_export_of_prompts_follows_the_template(folder, tmp_path):
     PluRule(folder, settings={"eval.template": str(template)}).export(tmp_path / "out", "prompts")
     rows = [json.loads(line) for line in (tmp_path / "out/prompts.jsonl").read_bytes().splitlines()]
     assert {row["content"][0]["text"][:7] for row in rows} == {"Judge: "}
+
+
+def test_the_template_in_the_docs_works():
+    source = (ROOT / "docs/prompts.md").read_text().split("```jinja\n")[1].split("```")[0]
+    (text,) = prompt(question_of(probe_instances()[0], "violating", "images"), template=Template(source, "docs"))
+    assert text.startswith("Rules of r/garden:\n- Name\n- Name\n\nComment: ") and text.endswith("(a) Name\n(b) None\n")
