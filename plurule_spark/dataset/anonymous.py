@@ -3,7 +3,7 @@
 import html
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from plurule_spark.schema.instance import OTHER, Instance
 
@@ -21,6 +21,19 @@ INVISIBLE = re.compile(r"[\xad\u200b-\u200d\u2060\ufeff]")
 def profile_owner(subreddit: str) -> str | None:
     """The account whose profile this is, if any. Reddit keeps NAME's profile as the subreddit u_NAME."""
     return subreddit[2:] if subreddit.lower().startswith("u_") else None
+
+
+def profile_aliases(subreddits: Mapping[str, str]) -> dict[str, str]:
+    """A new name for each profile among these instances' subreddits, which are given by the instance's id.
+
+    It is named after its first instance. A hash of its name could be looked up.
+    """
+    first: dict[str, str] = {}
+    return {
+        subreddit: f"u_profile_{first.setdefault(subreddit.lower(), instance)}"
+        for instance, subreddit in sorted(subreddits.items())
+        if profile_owner(subreddit)
+    }
 
 
 def community_name(instance: Instance) -> str:

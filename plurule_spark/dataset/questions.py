@@ -64,10 +64,7 @@ class Question(Struct, frozen=True, gc=False):
     @property
     def no_rule_label(self) -> str:
         """The label of `No rules broken`."""
-        for name, option in reversed(self.options.items()):
-            if option == NO_RULE:
-                return name
-        raise ValueError(f"Question {self.id} lacks the option {NO_RULE!r}.")
+        return label_of_no_rule(self.options)
 
 
 class AnswerKey(Struct, gc=False):
@@ -97,6 +94,13 @@ def labels(count: int) -> list[str]:
 
 def labelled(names: Sequence[str]) -> dict[str, str]:
     return dict(zip(labels(len(names)), names, strict=True))
+
+
+def label_of_no_rule(options: dict[str, str]) -> str:
+    for name, option in reversed(options.items()):
+        if option == NO_RULE:
+            return name
+    raise ValueError(f"A question lacks the option {NO_RULE!r}.")
 
 
 def question_id(mod_comment_id: str, side: Side) -> str:

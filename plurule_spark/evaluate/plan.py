@@ -9,7 +9,7 @@ from plurule_spark.config import Settings
 from plurule_spark.dataset.flaws import find_flaws
 from plurule_spark.dataset.questions import CONTEXTS, AnswerKey
 from plurule_spark.errors import UserError
-from plurule_spark.evaluate.methods.base import Method
+from plurule_spark.evaluate.methods.base import Description, Method
 from plurule_spark.evaluate.results import public_settings
 from plurule_spark.models.labels import READER_VERSION
 from plurule_spark.progress import say
@@ -29,10 +29,10 @@ def parse_contexts(given: str | Sequence[str]) -> list[str]:
 
 
 def plan_run(
-    workspace: Workspace, settings: Settings, method: Method, split: str, limit: int | None
+    workspace: Workspace, settings: Settings, method: Method, description: Description, split: str, limit: int | None
 ) -> tuple[Run, list[AnswerKey]]:
     """The run, with no level asked yet, and its instances."""
-    versions, description = workspace.require("instances").notes["versions"], method.describe()
+    versions = workspace.require("instances").notes["versions"]
     if split not in versions:
         present = ", ".join(name for name in SPLITS if name in versions) or "none"
         raise UserError(f"{workspace.uri} has no {split} instances. Its splits are: {present}. Choose with --split.")

@@ -2,16 +2,19 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from plurule_spark.dataset.display import Result, text_table
+from plurule_spark.dataset.questions import AnswerKey, label_of_no_rule
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.bootstrap import Estimate
-from plurule_spark.evaluate.metrics import METRICS
+from plurule_spark.evaluate.metrics import METRICS, RECALL_WEIGHTS
+from plurule_spark.evaluate.names import holder_of, method_name, name_older_runs
 from plurule_spark.models.labels import READER_VERSION
 from plurule_spark.models.secrets import origin, without_secrets
 from plurule_spark.schema.arrow import to_table
@@ -21,13 +24,16 @@ from plurule_spark.storage.workspace import Workspace
 if TYPE_CHECKING:
     import pandas as pd
 
+HEADLINE = ("all", "subreddit_in_train")  # the breakdowns that are printed
+
 
 @dataclass(repr=False)
 class RunResult(Result):
     """A run with its scores. Each column of `runs` is an attribute too, such as `run_id` or `is_complete`."""
 
     row: Run
-    metrics: list[Metric]  # none for a dry run
+    headline: Sequence[Metric] = ()  # none for a dry run
+    read_metrics: Callable[[], list[Metric]] = list
     outdated_because: str | None = None
     estimate: Sequence[str] = ()  # what a dry run would ask and cost
 
@@ -36,15 +42,16 @@ class RunResult(Result):
             return getattr(self.row, name)
         raise AttributeError(f"A run has no attribute {name!r}.")
 
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        """The run's rows of `metrics`. With those by subreddit they are many, so they are read only when asked for."""
+        return self.read_metrics()
+
     @property
     def title(self) -> str:
-        """The method's name, with what sets this run apart from the paper's protocol."""
-        variant = []
-        if self.protocol == "direct":
-            variant.append("direct")
-        if self.phrase:
-            variant.append(f'"{self.phrase}"')
-        return f"{self.model} ({', '.join(variant)})" if variant else self.row.model
+        """The run's name, with its method where the name does not tell that."""
+        method = method_name(self.row)
+        return self.row.name if self.name.startswith(method) else f"{self.name} ({method})"
 
     @property
     def coverage(self) -> str:
@@ -64,9 +71,21 @@ class RunResult(Result):
         return is_served and self.reader_version < READER_VERSION
 
     @property
+    def training_caveats(self) -> list[str]:
+        remarks = []
+        if self.trained_on:
+            remarks.append(f"TRAINED ON {self.trained_on:,} of these {self.instances:,} instances")
+        if self.trained_on_one_side:
+            remarks.append(
+                f"in {self.trained_on_one_side:,} instances one of the two comments has the same text as one that "
+                "it learned from"
+            )
+        return remarks
+
+    @property
     def caveats(self) -> list[str]:
         """What must be said wherever its scores are shown."""
-        remarks = []
+        remarks = self.training_caveats
         if not self.is_complete:
             remarks.append(f"INCOMPLETE: {self.unanswered:,} unanswered, counted as wrong")
         if self.limit is not None:
@@ -87,21 +106,50 @@ class RunResult(Result):
 
     def __str__(self) -> str:
         if self.estimate:
-            return "\n".join([f"{self.title} on {self.coverage}", *self.estimate])
-        overall = [row for row in self.metrics if row.breakdown == "all"]
-        names = [name for name in METRICS if any(row.metric == name for row in overall)]
-        rows = []
-        for context in self.contexts:
-            level = {row.metric: row for row in overall if row.context == context}
-            rows.append([context, *(interval(level.get(name)) for name in names), level_remarks(level)])
-        header = ["context", *(METRICS[name].title.lower() for name in names), ""]
-        table = text_table(header, rows, left=len(header))
-        return "\n  ".join([f"Run {self.run_id}: {self.title} on {self.coverage}", *self.caveats, *table.splitlines()])
+            return "\n".join([f"{self.title} on {self.coverage}", *self.training_caveats, *self.estimate])
+        levels: dict[str, dict[str, Metric]] = {context: {} for context in self.contexts}
+        for row in self.headline:
+            if row.breakdown == "all" and row.context in levels:
+                levels[row.context][row.metric] = row
+        lines = [f"Run {self.run_id}: {self.title} on {self.coverage}", *self.caveats]
+        others = [
+            name for name in METRICS if name not in RECALL_WEIGHTS and any(name in row for row in levels.values())
+        ]
+        # One table of all the metrics would be too wide for a terminal.
+        for names in filter(None, (list(RECALL_WEIGHTS), others)):
+            header = ["context", *(column_title(name) for name in names), ""]
+            rows = [
+                [
+                    context,
+                    *(interval(level.get(name)) for name in names),
+                    level_remarks(level) if "accuracy" in names else "",
+                ]
+                for context, level in levels.items()
+            ]
+            lines += text_table(header, rows, left=len(header)).splitlines()
+        return "\n  ".join(lines + self.seen_and_unseen())
+
+    def seen_and_unseen(self) -> list[str]:
+        """A line with the accuracy at the highest level in the subreddits that train has, and in the others."""
+        level = self.contexts[-1]
+        groups = {row.group: row for row in self.headline if (row.context, row.metric) == (level, "accuracy")}
+        if "seen" not in groups or "unseen" not in groups:
+            return []
+        seen, unseen = groups["seen"], groups["unseen"]
+        return [
+            f"{level} accuracy: {interval(seen)} on {seen.instances:,} from train's subreddits, "
+            f"{interval(unseen)} on {unseen.instances:,} from others"
+        ]
 
     def to_pandas(self) -> "pd.DataFrame":
         """The run's rows of the `metrics` table."""
         frame: pd.DataFrame = to_table(self.metrics, Metric).to_pandas()
         return frame
+
+
+def column_title(name: str) -> str:
+    title = METRICS[name].title
+    return title if title.isupper() else title.lower()
 
 
 def interval(score: Metric | Estimate | None, sign: str = "") -> str:
@@ -129,8 +177,12 @@ def public_settings(settings: dict[str, Any]) -> str:
     return msgspec.json.encode(settings).decode()
 
 
+def has_present_instances(workspace: Workspace, run: Run) -> bool:
+    return bool(workspace.manifest.stages["instances"].notes["versions"].get(run.split) == run.instances_version)
+
+
 def why_outdated(workspace: Workspace, run: Run) -> str | None:
-    if workspace.manifest.stages["instances"].notes["versions"].get(run.split) != run.instances_version:
+    if not has_present_instances(workspace, run):
         return "the instances have changed"
     if run.is_prompted:
         from plurule_spark.evaluate.methods.prompted.wording import (
@@ -142,26 +194,53 @@ def why_outdated(workspace: Workspace, run: Run) -> str | None:
     return None
 
 
-def read_runs(workspace: Workspace) -> list[RunResult]:
-    """Every run of the workspace, with its stored scores."""
-    metrics = defaultdict(list)
-    for row in workspace.rows("metrics", Metric):
-        metrics[row.run_id].append(row)
+def saved_runs(workspace: Workspace) -> list[Run]:
+    """The rows of `runs`, each with a name."""
     runs = workspace.rows("runs", Run)
     for run in runs:
         run.settings = public_settings(json.loads(run.settings))  # a run of format 1 can hold a key
-    return [RunResult(run, metrics[run.run_id], why_outdated(workspace, run)) for run in runs]
+    name_older_runs(runs)
+    return runs
+
+
+def read_runs(workspace: Workspace) -> list[RunResult]:
+    """Every run of the workspace, with its stored scores."""
+    headlines = defaultdict(list)
+    for breakdown in HEADLINE:
+        for row in workspace.rows("metrics", Metric, breakdown=breakdown):
+            headlines[row.run_id].append(row)
+    return [
+        RunResult(
+            run,
+            headlines[run.run_id],
+            partial(workspace.rows, "metrics", Metric, run_id=run.run_id),
+            why_outdated(workspace, run),
+        )
+        for run in saved_runs(workspace)
+    ]
 
 
 def find_run(workspace: Workspace, name: str) -> RunResult:
-    """Find a run by the start of its id, or by its model's name where that has one run."""
-    every = read_runs(workspace)
-    found = [run for run in every if run.model == name] or [run for run in every if run.run_id.startswith(name)]
+    """Find a run by its name or id, or else by its model or the start of its id where only one run has that."""
+    every, name = read_runs(workspace), " ".join(name.split())
+    if holder := holder_of(name, [run.row for run in every]):
+        return next(run for run in every if run.row is holder)
+    found = [run for run in every if run.model == name] or [
+        run for run in every if name and run.run_id.startswith(name)
+    ]
     if len(found) != 1:
-        choices = ", ".join(f"{run.run_id} ({run.title}, {run.split})" for run in found or every) or "none yet"
-        raise UserError(f"{name} names {len(found)} runs. Give one run's id: {choices}.")
+        choices = ", ".join(f"{run.name} ({run.run_id})" for run in found or every) or "none yet"
+        raise UserError(f"{name} names {len(found)} runs. Give one run's name or id: {choices}.")
     return found[0]
 
 
 def read_predictions(workspace: Workspace, run_id: str) -> list[Prediction]:
-    return workspace.rows("predictions", Prediction, run_id=run_id)
+    """A run's predictions. Older rows get their `no_rule_label`, unless the instances have changed since."""
+    predictions = workspace.rows("predictions", Prediction, run_id=run_id)
+    if older := [row for row in predictions if row.no_rule_label is None]:
+        for run in workspace.rows("runs", Run, run_id=run_id):
+            if has_present_instances(workspace, run):
+                keys = {key.mod_comment_id: key for key in workspace.rows("instances", AnswerKey, split=run.split)}
+                for row in older:
+                    row.no_rule_label = label_of_no_rule(keys[row.mod_comment_id].options(row.side))
+    return predictions

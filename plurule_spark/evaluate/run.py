@@ -2,19 +2,21 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 
 from msgspec import Struct
 
 from plurule_spark.dataset.groups import groupings
-from plurule_spark.dataset.questions import CONTEXTS
+from plurule_spark.dataset.questions import CONTEXTS, Question
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.asking import ask_method, make_questions, mark
+from plurule_spark.evaluate.attempts import fresh_attempts, start_attempts
 from plurule_spark.evaluate.methods import load_method
-from plurule_spark.evaluate.methods.base import Method
+from plurule_spark.evaluate.methods.base import Method, training_key
+from plurule_spark.evaluate.names import choose_name
 from plurule_spark.evaluate.plan import parse_contexts, plan_run
-from plurule_spark.evaluate.results import RunResult, find_run, read_predictions, read_runs
+from plurule_spark.evaluate.results import HEADLINE, RunResult, find_run, read_predictions, read_runs, saved_runs
 from plurule_spark.evaluate.scoring import score
 from plurule_spark.models.labels import READER_VERSION
 from plurule_spark.progress import say
@@ -43,23 +45,39 @@ def evaluate(
     if isinstance(method, str):
         method = load_method(job, method)
     with nullcontext() if dry_run else job.writing():
-        run, keys = plan_run(workspace, job.settings, method, split, limit)
+        description, runs = method.describe(), saved_runs(workspace)
+        run, keys = plan_run(workspace, job.settings, method, description, split, limit)
+        run.name = choose_name(run, name, runs)
+        earlier = next((saved for saved in runs if saved.run_id == run.run_id), None)
+        # Levels that are asked one at a time add up to one run.
+        has_other_levels = earlier is not None and not set(earlier.contexts) <= set(contexts)
+        needs_saved = has_other_levels or (earlier is not None and run.is_prompted)
+        saved = read_predictions(workspace, run.run_id) if needs_saved else []
         questions, predictions = make_questions(workspace, run, keys, contexts, method.needs_text)
+        count_trained_on(run, questions, predictions, description.trained_on)
+        asks_again = no_cache and run.is_prompted  # no other method has a cache
+        if asks_again:
+            attempts = fresh_attempts(workspace, run.run_id, contexts, saved)
+        else:
+            attempts = {row.context: row.attempt for row in saved}
+        method.attempts = attempts
         if dry_run:
-            result = RunResult(run, metrics=[], estimate=method.estimate(questions))
+            result = RunResult(run, estimate=method.estimate(questions))
             say(str(result))
             return result
+        if asks_again:
+            start_attempts(workspace, run.run_id, attempts)
         answers, stop = ask_method(workspace, method, run.model, questions, keys)
         mark(predictions, answers)
+        for row in predictions:
+            row.attempt = attempts.get(row.context, "")
         revisions = {answer.revision for answer in answers if answer.revision}
-        # Levels that are asked one at a time add up to one run.
-        for earlier in workspace.rows("runs", Run, run_id=run.run_id):
+        if earlier and has_other_levels:
             revisions.update(earlier.revisions)
-            if set(earlier.contexts) - set(contexts):
-                other_levels = [row for row in read_predictions(workspace, run.run_id) if row.context not in contexts]
-                if run.is_prompted:
-                    read_labels_again(job, run, other_levels)
-                predictions += other_levels
+            other_levels = [row for row in saved if row.context not in contexts]
+            if run.is_prompted:
+                read_labels_again(job, run, other_levels)
+            predictions += other_levels
         run.revisions = sorted(revisions)
         write_rows(job, "predictions", run, predictions)
         result = save_scores(job, run, predictions)
@@ -72,6 +90,24 @@ def evaluate(
     return result
 
 
+def count_trained_on(
+    run: Run, questions: Sequence[Question], predictions: Sequence[Prediction], trained_on: Collection[str]
+) -> None:
+    """Count the run's instances that the method learned from.
+
+    A stock comment such as "lol" recurs in other discussions, so those with only one known comment are counted apart.
+    """
+    if not (learned := set(trained_on)):
+        return
+    known = {
+        (row.mod_comment_id, row.side)
+        for question, row in zip(questions, predictions, strict=True)
+        if training_key(question) in learned
+    }
+    known_sides = list(Counter(instance for instance, _ in known).values())
+    run.trained_on, run.trained_on_one_side = known_sides.count(2), known_sides.count(1)
+
+
 def rescore(job: Job, name: str) -> RunResult:
     """Score a run again from what is stored, with no model, key or network."""
     job.workspace.require("instances")
@@ -82,7 +118,7 @@ def rescore(job: Job, name: str) -> RunResult:
         run, predictions = found.row, read_predictions(job.workspace, found.run_id)
         if run.is_prompted:
             read_labels_again(job, run, predictions)
-            write_rows(job, "predictions", run, predictions)
+        write_rows(job, "predictions", run, predictions)
         result = save_scores(job, run, predictions)
     if not run.is_complete:
         raise UserError(f"The run is incomplete: {run.unanswered:,} unanswered. Repeat its eval command to resume.")
@@ -116,11 +152,18 @@ def save_scores(job: Job, run: Run, predictions: Sequence[Prediction]) -> RunRes
         run.images_wanted = sum(row.images_wanted for row in predictions)
         run.images_shown = sum(row.images_shown for row in predictions)
     run.is_complete, run.finished_utc = not run.unanswered, int(time.time())
-    result = RunResult(run, score(run, predictions, groupings(job.workspace), job.settings))
-    write_rows(job, "metrics", run, result.metrics)
-    write_rows(job, "runs", run, [run])  # last, so that a run is shown only once its other rows are there
+    metrics = score(run, predictions, groupings(job.workspace), job.settings)
+    write_rows(job, "metrics", run, metrics)
+    # Last, so that a run is shown only once its other rows are there.
+    write_runs(job, [*(other for other in saved_runs(job.workspace) if other.run_id != run.run_id), run])
+    result = RunResult(run, [row for row in metrics if row.breakdown in HEADLINE], metrics.copy)
     say(str(result))
     return result
+
+
+def write_runs(job: Job, runs: Sequence[Run]) -> None:
+    """Replace the whole of `runs`. Older runs then keep the names that they were shown with, whatever follows."""
+    job.write_arrow("runs", to_table(runs, Run))
 
 
 def write_rows(job: Job, table: str, run: Run, rows: Sequence[Struct]) -> None:

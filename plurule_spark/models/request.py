@@ -41,6 +41,7 @@ class Request(Struct, frozen=True):
     labels: tuple[str, ...] = ()
     temperature: float = 0.0
     sample: int = 0  # the seed, which also tells repeated samples apart
+    attempt: str = ""  # changes only the key, so that a request is asked again past the cache
 
     def __post_init__(self) -> None:
         if not self.messages or self.messages[-1].role != "user":
@@ -86,4 +87,6 @@ class Request(Struct, frozen=True):
         ]
         content = turns[0][1] if len(turns) == 1 else {"messages": turns}
         options = [self.prefill, self.max_tokens, self.cue, self.labels, self.temperature, self.sample]
+        if self.attempt:
+            options.append(self.attempt)
         return hashlib.sha256(msgspec.json.encode([model_key, content, options])).hexdigest()

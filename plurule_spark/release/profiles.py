@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
-from plurule_spark.dataset.anonymous import CLUSTER_FIELDS, cluster_aliases, hider, profile_owner
+from plurule_spark.dataset.anonymous import CLUSTER_FIELDS, cluster_aliases, hider, profile_aliases, profile_owner
 from plurule_spark.release.writing import extras_of
 from plurule_spark.schema.instance import NO_RULE, Instance
 
@@ -37,19 +37,20 @@ def with_alias(instance: Instance, owner: str, alias: str) -> Instance:
 
 
 def without_profile_names(instances: Sequence[Instance]) -> list[Instance]:
-    """Rename each profile after its first instance. A hash of its name could be looked up."""
-    aliases: dict[str, str] = {}
-    for instance in sorted(instances, key=lambda instance: instance.mod_comment_id):
-        if owner := profile_owner(instance.subreddit):
-            aliases.setdefault(owner.lower(), f"u_profile_{instance.mod_comment_id}")
+    """The instances, with each profile renamed."""
+    aliases = profile_aliases({instance.mod_comment_id: instance.subreddit for instance in instances})
     if not aliases:
         return list(instances)
-    clusters, hide, result = cluster_aliases(instances, lambda _: []), hider(aliases), []
+    clusters, hide, result = (
+        cluster_aliases(instances, lambda _: []),
+        hider(filter(None, map(profile_owner, aliases))),
+        [],
+    )
     for instance in instances:
         # What an imported file said of the profile is dropped, and the export works it out anew.
         extras = extras_of(instance)
         if owner := profile_owner(instance.subreddit):
-            instance = with_alias(instance, owner, aliases[owner.lower()])
+            instance = with_alias(instance, owner, aliases[instance.subreddit])
             extras.pop("subreddit", None)
         if hide(metadata := str(extras.get("file"))) != metadata:
             extras.pop("file", None)

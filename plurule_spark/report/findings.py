@@ -1,11 +1,12 @@
 """The runs that a report shows, scored against the workspace's present clusters."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 from plurule_spark.config import Settings
 from plurule_spark.dataset.groups import groupings
-from plurule_spark.evaluate.results import RunResult, read_runs
+from plurule_spark.evaluate.results import RunResult, read_predictions, read_runs
 from plurule_spark.evaluate.scoring import score
 from plurule_spark.schema.runs import Metric, Prediction
 from plurule_spark.storage.workspace import Workspace
@@ -25,31 +26,32 @@ class ScoredRun:
         """The run's highest level of context, which the charts show."""
         return self.run.contexts[-1]
 
+    @cached_property
+    def indexed(self) -> dict[tuple[str, str, str], list[Metric]]:
+        """The metrics by their level, breakdown and name."""
+        found = defaultdict(list)
+        for row in self.metrics:
+            found[row.context, row.breakdown, row.metric].append(row)
+        return dict(found)
+
     def overall(self, context: str, name: str) -> Metric | None:
-        wanted = (context, "all", name)
-        return next((row for row in self.metrics if (row.context, row.breakdown, row.metric) == wanted), None)
+        rows = self.indexed.get((context, "all", name))
+        return rows[0] if rows else None
 
     def by_group(self, breakdown: str, name: str) -> dict[str, Metric]:
-        wanted = (self.level, breakdown, name)
-        return {row.group: row for row in self.metrics if (row.context, row.breakdown, row.metric) == wanted}
+        return {row.group: row for row in self.indexed.get((self.level, breakdown, name), [])}
 
 
 def scored_runs(workspace: Workspace, settings: Settings) -> tuple[list[ScoredRun], list[RunResult]]:
     """Score the current runs. The second list has the runs whose instances or wording have changed since."""
     runs = sorted(read_runs(workspace), key=lambda run: (run.split, run.title, run.finished_utc))
     current = [run for run in runs if run.is_current]
-    dataset, predictions = groupings(workspace), defaultdict(list)
-    for row in workspace.rows("predictions", Prediction):
-        predictions[row.run_id].append(row)
-    runs_with_title = Counter((run.title, run.split) for run in current)
-    scored = []
+    dataset, scored = groupings(workspace), []
     for run in current:
         remarks = [run.split]
-        if runs_with_title[run.title, run.split] > 1:
-            remarks.append(f"run {run.run_id[:6]}")
         if run.instances < run.split_instances:
             remarks.append(f"{run.instances:,} of {run.split_instances:,} instances")
         label = f"{run.title}, {', '.join(remarks + run.caveats)}"
-        rows = [row for row in predictions[run.run_id] if row.context in run.contexts]
+        rows = [row for row in read_predictions(workspace, run.run_id) if row.context in run.contexts]
         scored.append(ScoredRun(run, label, rows, score(run.row, rows, dataset, settings)))
-    return scored, [run for run in runs if run not in current]
+    return scored, [run for run in runs if not run.is_current]

@@ -11,7 +11,7 @@ import msgspec
 
 from plurule_spark import __version__, files
 from plurule_spark.config import Settings
-from plurule_spark.dataset.anonymous import CLUSTER_FIELDS, cluster_aliases
+from plurule_spark.dataset.anonymous import CLUSTER_FIELDS, cluster_aliases, profile_aliases
 from plurule_spark.dataset.counts import dataset_counts
 from plurule_spark.dataset.flaws import audit
 from plurule_spark.dataset.groups import counted_languages, groupings
@@ -134,16 +134,19 @@ def report(workspace: Workspace, settings: Settings, out: str | None = None) -> 
     check_text_may_go(folder)
     record = workspace.manifest.stages.get("instances")
     runs, outdated = scored_runs(workspace, settings) if record else ([], [])
-    aliases = cluster_aliases(workspace.rows("instances", Instance) if record else [])
+    instances = workspace.rows("instances", Instance) if record else []
+    aliases = cluster_aliases(instances)
+    profiles = profile_aliases({row.mod_comment_id: row.subreddit for row in instances})
     for scored in runs:
         rename([row for row in scored.metrics if row.breakdown in CLUSTER_FIELDS], ["group"], aliases)
+        rename([row for row in scored.metrics if row.breakdown == "subreddit"], ["group"], profiles)
     with figures.styled():
         content = sections(workspace, settings, runs, aliases)
         written = {
             name: data for blocks in content.values() for block in blocks for name, data in block_files(block).items()
         }
-    numbers = (msgspec.structs.astuple(row) for scored in runs for row in scored.metrics)
-    written["tables/metrics.csv"] = csv_bytes([Metric.__struct_fields__, *numbers])
+    numbers = ((*msgspec.structs.astuple(row), scored.run.row.name) for scored in runs for row in scored.metrics)
+    written["tables/metrics.csv"] = csv_bytes([(*Metric.__struct_fields__, "run"), *numbers])
     present = record.notes["splits"] if record else {}
     splits = sorted({scored.run.split for scored in runs})
     if not splits:  # with no run, the browser shows one split

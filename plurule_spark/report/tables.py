@@ -18,7 +18,19 @@ from plurule_spark.report.status import finished_stages, state
 from plurule_spark.schema.runs import FAILURES
 from plurule_spark.storage.workspace import Workspace
 
-BREAKDOWNS = {"subreddit_cluster": "Subreddit cluster", "rule_cluster": "Rule cluster", "language": "Language"}
+BREAKDOWNS = {
+    "subreddit_cluster": "Subreddit cluster",
+    "rule_cluster": "Rule cluster",
+    "language": "Language",
+    "subreddit_in_train": "Subreddit in train",
+    "subreddit": "Subreddit",
+}
+SUBREDDITS_SHOWN = 20  # for each run; the release has about 2,000
+EXPLANATIONS = {
+    "noticed": "The share of violating comments that were answered with any rule.",
+    "right_rule": "Of the violating comments that were answered with a rule, the share that got the right one.",
+    "auc": "How often a violating comment has a higher probability of a violation than a compliant one.",
+}
 
 
 def funnel_tables(workspace: Workspace) -> list[Table]:
@@ -91,24 +103,39 @@ def paper_row(model: str, score: str) -> list[str | None]:
 
 def score_tables(runs: Sequence[ScoredRun]) -> list[Table]:
     """One table for each metric, with a row for each run and for each of the paper's models."""
-    note = (
-        "Percent, with the 95% bootstrap interval and the change from the level before; the best level is in bold. "
+    note = "Percent, with the 95% bootstrap interval and the change from the level before; the best level is in bold."
+    paper_note = (
         "Rows marked Paper were not measured here. They are for the authors' test split, and their intervals are at "
         "most 1.3 either way for accuracy and 1.9 for recall."
     )
-    return [
-        Table(
-            score,
-            metric.title,
-            ["Model", *CONTEXTS],
-            [
-                *(measured_row(scored, score) for scored in runs),
-                *(paper_row(model, score) for model in paper.SCORES if score in RECALL_WEIGHTS),
-            ],
-            note,
-        )
-        for score, metric in METRICS.items()
-    ]
+    tables = []
+    for score, metric in METRICS.items():
+        rows = [row for scored in runs if any((row := measured_row(scored, score))[1:])]
+        if score in RECALL_WEIGHTS:
+            rows += [paper_row(model, score) for model in paper.SCORES]
+        remark = paper_note if score in RECALL_WEIGHTS else EXPLANATIONS.get(score, "")
+        if rows:
+            tables.append(Table(score, metric.title, ["Model", *CONTEXTS], rows, f"{note} {remark}".strip()))
+    return tables
+
+
+def group_table(runs: Sequence[ScoredRun], breakdown: str) -> Table:
+    """Each run's scores in the groups of one breakdown, at its highest level."""
+    title, note, rows = BREAKDOWNS[breakdown], "Percent, with 95% intervals.", []
+    for scored in runs:
+        by_score = [scored.by_group(breakdown, score) for score in means()]
+        groups = list(by_score[0].values())
+        if breakdown == "subreddit":
+            groups = sorted(groups, key=lambda row: -row.instances)[:SUBREDDITS_SHOWN]
+        for row in groups:
+            cells = [interval(scores.get(row.group)) for scores in by_score]
+            rows.append([scored.label, scored.level, row.group, row.instances, *cells])
+    if breakdown == "subreddit":
+        note += f" These are each run's {SUBREDDITS_SHOWN} largest subreddits; tables/metrics.csv has all."
+    if breakdown == "subreddit_in_train":
+        note += " A subreddit is seen if the train split has an instance from it."
+    header = ["Model", "Level", title, "Instances", *(metric.title for metric in means().values())]
+    return Table(f"by_{breakdown}", f"Scores by {title.lower()}", header, rows, note)
 
 
 def detail_tables(runs: Sequence[ScoredRun]) -> list[Table]:
@@ -146,17 +173,7 @@ def detail_tables(runs: Sequence[ScoredRun]) -> list[Table]:
             "Percent of questions. Each kind counts as wrong but text_cut, where the label followed a cut-off text.",
         ),
     ]
-    for breakdown, title in BREAKDOWNS.items():
-        groups = []
-        for scored in runs:
-            by_score = [scored.by_group(breakdown, score) for score in means()]
-            for group, row in by_score[0].items():
-                cells = [interval(rows[group]) for rows in by_score]
-                groups.append([scored.label, scored.level, group, row.instances, *cells])
-        header = ["Model", "Level", title, "Instances", *(metric.title for metric in means().values())]
-        tables.append(
-            Table(f"by_{breakdown}", f"Scores by {title.lower()}", header, groups, "Percent, with 95% intervals.")
-        )
+    tables += [group_table(runs, breakdown) for breakdown in BREAKDOWNS]
     provenance = []
     for scored in runs:
         run = scored.run

@@ -1,7 +1,7 @@
 """The interface of a method: it turns questions into answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -70,6 +70,8 @@ class Method(ABC):
 
     # A method that reads only the options can score a release that is not hydrated.
     needs_text = True
+    # `eval` sets this, by level of context, for --no-cache. A prompted method puts it into its requests.
+    attempts: Mapping[str, str] = {}
 
     @abstractmethod
     def describe(self) -> Description:
