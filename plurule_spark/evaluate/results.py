@@ -51,7 +51,9 @@ class RunResult(Result):
     def title(self) -> str:
         """The run's name, with its method where the name does not tell that."""
         method = method_name(self.row)
-        return self.row.name if self.name.startswith(method) else f"{self.name} ({method})"
+        if self.name.startswith(method) or method.endswith(f"/{self.name}"):
+            return self.row.name
+        return f"{self.name} ({method})"
 
     @property
     def coverage(self) -> str:

@@ -241,7 +241,7 @@ def test_the_direct_protocol_reads_one_short_reply(folder, monkeypatch):
     with serving(lambda _: replies.pop(0)) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         run = project.evaluate("openai/m", "comment", limit=1)
-    assert run.title == "openai/m (direct)" and len(server.seen) == 2
+    assert run.title == "openai/m-direct-sample1" and len(server.seen) == 2
     assert all(request.json["max_tokens"] <= 64 for request in server.seen)
     outcomes = {(row.outcome, row.label) for row in read_predictions(project.workspace, run.run_id)}
     assert outcomes == {("answered", "(b)"), ("unparsed", None)}

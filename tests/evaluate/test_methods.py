@@ -63,10 +63,9 @@ def test_the_baseline_keeps_the_id_and_the_scores_that_format_1_gave_it(folder):
     project = PluRule(folder, "demo", {"seed": 3})
     (old,) = (run for run in read_runs(project.workspace) if run.model == "baseline")
     predictions = read_predictions(project.workspace, old.run_id)
+    old_scores = {*map(msgspec.structs.astuple, old.metrics)}
     new = project.evaluate("baseline")
-    assert new.run_id == old.run_id and {*map(msgspec.structs.astuple, new.metrics)} == {
-        *map(msgspec.structs.astuple, old.metrics)
-    }
+    assert new.run_id == old.run_id and old_scores < {*map(msgspec.structs.astuple, new.metrics)}
     assert sorted(map(repr, read_predictions(project.workspace, new.run_id))) == sorted(map(repr, predictions))
 
 

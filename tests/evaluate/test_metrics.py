@@ -16,6 +16,7 @@ from plurule_spark.schema.instance import SIDES
 from plurule_spark.schema.runs import Prediction, Run
 
 SETTINGS = config.load()
+PAPERS_METRICS = {name: METRICS[name] for name in RECALL_WEIGHTS}
 
 
 def pairs_of(marks):
@@ -32,7 +33,7 @@ def test_the_papers_recalls_weigh_as_it_says():
     marks = np.array([[number < 426, number < 727] for number in range(1000)], np.int64)
     scores = {
         name: round(metric.estimate(metric.values(pairs_of(marks)), 100, 0).value, 1)
-        for name, metric in METRICS.items()
+        for name, metric in PAPERS_METRICS.items()
     }
     assert (scores["violating_recall"], scores["compliant_recall"], scores["weighted_accuracy"]) == (42.6, 72.7, 52.6)
 
@@ -44,7 +45,7 @@ def test_intervals_agree_with_a_plain_resampling_loop(seed):
     marks = (rng.random((count, 1)) < [0.4, 0.7]).astype(np.int64)
     other = rng.integers(0, 2, marks.shape) if seed % 2 else np.zeros_like(marks)  # for a paired difference
     resampled = np.array([(marks - other)[rng.integers(0, count, count)].mean(0) for _ in range(20_000)])
-    for name, metric in METRICS.items():
+    for name, metric in PAPERS_METRICS.items():
         _, low, high = metric.difference(metric.values(pairs_of(marks)), metric.values(pairs_of(other)), 100_000, 0)
         plain = np.percentile(100 * resampled @ RECALL_WEIGHTS[name] / sum(RECALL_WEIGHTS[name]), [2.5, 97.5])
         assert [low, high] == pytest.approx(plain, abs=100 / count / sum(RECALL_WEIGHTS[name]) + 1e-9)

@@ -99,7 +99,7 @@ def run_calls(workspace: Workspace, run: Run, instance: Instance, predictions: S
             with suppress(UserError):
                 examples = pool.examples_for(question, template) if pool else []
                 for shown in (question, without_images(question)):
-                    yield first_request(shown, settings, model, template, examples)
+                    yield replace(first_request(shown, settings, model, template, examples), attempt=row.attempt)
 
     calls = []
     for row in predictions:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from plurule_spark.dataset.prompts import load_template
 from plurule_spark.dataset.questions import Question
 from plurule_spark.errors import UnansweredError, UserError
@@ -76,7 +78,8 @@ class PromptedModel(Method):
         requests = []
         for question in questions:
             examples = self.pool.examples_for(question, self.template) if self.settings.shots else []
-            requests.append(first_request(question, self.settings, self.model, self.template, examples))
+            request = first_request(question, self.settings, self.model, self.template, examples)
+            requests.append(replace(request, attempt=self.attempts.get(question.context, "")))
         return requests
 
     def estimate(self, questions: Sequence[Question]) -> list[str]:
