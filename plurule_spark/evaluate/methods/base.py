@@ -72,6 +72,8 @@ class Method(ABC):
     needs_text = True
     # `eval` sets this, by level of context, for --no-cache. A prompted method puts it into its requests.
     attempts: Mapping[str, str] = {}
+    # Levels that are asked one at a time make one run, unless the method can change while its description does not.
+    levels_add_up = True
 
     @abstractmethod
     def describe(self) -> Description:
