@@ -11,7 +11,9 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, overload
 
 from plurule_spark import config
+from plurule_spark.dataset.questions import Question
 from plurule_spark.errors import UserError, require_extra
+from plurule_spark.evaluate.methods.base import Answer
 from plurule_spark.sources.reddit.text import subreddit_name
 from plurule_spark.storage.job import Job
 from plurule_spark.storage.workspace import Workspace
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
     from plurule_spark.report.show import Shown
     from plurule_spark.report.status import Status
 
-__all__ = ["PluRule"]
+__all__ = ["Answer", "PluRule", "Question", "prompt_text"]
 
 Place = str | os.PathLike[str]  # a path or a URI
 Places = Place | Sequence[Place]
@@ -85,6 +87,14 @@ def _as_list(values: Places) -> list[str]:
 
 def _subreddit_names(subreddits: Names) -> list[str]:
     return sorted(set(map(subreddit_name, ",".join(_as_list(subreddits)).split(","))) - {""})
+
+
+def prompt_text(question: Question) -> str:
+    """The paper's prompt for a question, as a model that takes no images gets it."""
+    from plurule_spark.dataset.prompts import prompt
+    from plurule_spark.evaluate.methods.prompted.protocol import without_images
+
+    return "".join(part for part in prompt(without_images(question)) if isinstance(part, str))
 
 
 class PluRule:
@@ -221,7 +231,7 @@ class PluRule:
 
         train(self.job(), name, base, os.fspath(data) if data else None, _as_list(rules))
 
-    @verb(Task.METHOD, positional=1)
+    @verb(Task.METHOD, positional=1, prints_result=True)
     def predict(self, file: Place, rules: Places, model: ModelOrFunction, out: Place) -> "Predicted":
         """Judge a file of your own comments, and score the answers if it has labels.
 

@@ -29,7 +29,9 @@ DAYS = "Mon Tue Wed Thu Fri Sat Sun".split()
 MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
 
 
-def format_time(seconds: int) -> str:
+def format_time(seconds: int | None) -> str:
+    if seconds is None:
+        return "unknown"
     time = datetime.fromtimestamp(seconds, UTC)
     clock = f"{time.hour % 12 or 12}:{time.minute:02}{'AM' if time.hour < 12 else 'PM'}"
     return f"{DAYS[time.weekday()]}, {MONTHS[time.month - 1]} {time.day}, {time.year}, {clock}"

@@ -31,7 +31,7 @@ class ShownCommunity(Struct, frozen=True):
 class ShownComment(Struct, frozen=True):
     body: str  # without mentions of accounts
     flair: str | None
-    created_utc: int
+    created_utc: int | None  # None in a file of the user's own comments
     author: str | None  # such as USER1, from the `user` level on
 
 
@@ -40,7 +40,7 @@ class ShownPost(Struct, frozen=True):
     body: str | None  # None for a post without text
     url: str
     flair: str | None
-    created_utc: int
+    created_utc: int | None  # None in a file of the user's own comments
     author: str | None
     has_images: bool
     images: tuple[Picture, ...]  # at the `images` level

@@ -62,18 +62,23 @@ def origin_sentence(workspace: Workspace, made_by: dict[str, Any]) -> str:
 
 
 def prompt_lines(instances: Sequence[Instance], settings: Settings) -> bytes:
-    """The prompt of each instance, side and context level, as JSON lines."""
+    """The prompt of each instance, side and context level, with its options and its answer, as JSON lines."""
     ending = settings.eval.phrase if settings.eval.phrase_position == "question" else None
     template = load_template(settings.eval.template)
+    system = {"system": settings.eval.system} if settings.eval.system else {}
     return msgspec.json.Encoder().encode_lines(
         {
             "mod_comment_id": instance.mod_comment_id,
             "side": side,
             "context": context,
+            "split": instance.split,
+            **system,
             "content": [
                 {"type": "text", "text": part} if isinstance(part, str) else {"type": "image", "image": part.name}
                 for part in prompt(question_of(instance, side, context), ending, template)
             ],
+            "options": instance.options(side),
+            "answer": instance.answer(side),
         }
         for context in CONTEXTS
         for instance in instances

@@ -16,6 +16,7 @@ from plurule_spark.schema.instance import SIDES
 from plurule_spark.storage.output_folder import OutputFolder
 
 PROMPTS = "prompts.jsonl"
+FORMAT_1_PROMPT_KEYS = ("mod_comment_id", "side", "context", "content")  # later exports have a listing
 SPLIT_FILE = re.compile(r"(?P<split>train|val|test)(?:\.parquet|_(?:de)?hydrated_clustered\.json\.zst)")
 
 
@@ -62,7 +63,7 @@ def looks_like_our_export(name: str, data: bytes) -> bool:
         if name == PROMPTS:
             lines = msgspec.json.Decoder(dict).decode_lines(data)
             return (
-                {tuple(line) for line in lines} == {("mod_comment_id", "side", "context", "content")}
+                {tuple(line) for line in lines} == {FORMAT_1_PROMPT_KEYS}
                 and len(lines) == len({line["mod_comment_id"] for line in lines}) * len(SIDES) * len(CONTEXTS)
                 and msgspec.json.Encoder().encode_lines(lines) == data
             )

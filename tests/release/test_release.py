@@ -72,7 +72,8 @@ def test_our_prompts_equal_the_authors(tmp_path):
     project = PluRule(tmp_path / "w")
     project.import_release(shared("protocol/test_hydrated_clustered.json"))
     expected = [json.loads(line) for line in shared("protocol/prompts.jsonl").read_bytes().splitlines()]
-    assert prompts_of(project, tmp_path / "out") == expected
+    ours = prompts_of(project, tmp_path / "out")
+    assert [{key: line[key] for key in expected[0]} for line in ours] == expected
     assert (tmp_path / "out/im1_direct.png").read_bytes() == shared("protocol/im1_direct.png").read_bytes()
 
 
