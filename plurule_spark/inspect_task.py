@@ -99,7 +99,7 @@ def plurule(
         raise UserError(f"Inspect cannot follow eval.second_model or eval.max_cost. Remove them from {conf}.")
     method = PromptedModel(job, "openai/inspect")
     assert isinstance(method.model, OpenAIModel)
-    run, keys = plan_run(job.workspace, job.settings, method, split, limit)
+    run, keys = plan_run(job.workspace, job.settings, method, method.describe(), split, limit)
     questions, predictions = make_questions(job.workspace, run, keys, parse_contexts(context), with_text=True)
     samples, requests = [], {}
     for question, row, request in zip(questions, predictions, method.requests(questions), strict=True):

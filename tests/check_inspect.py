@@ -1,4 +1,4 @@
-"""`inspect eval` sends what `plurule eval` sends, and gives its score on the same replies. Run by `make test-inspect`."""
+"""`inspect eval` sends what `plurule eval` sends, and gives its score on the same replies."""
 
 import json
 import subprocess
@@ -21,6 +21,9 @@ FIRST_REPLIES = [
     chat_reply("(c)"),
     chat_reply("Either (a) or (b), I think."),
     chat_reply("Hard to say."),
+    chat_reply("It breaks the first rule."),
+    chat_reply("Nothing is wrong with it."),
+    chat_reply("(a) does not fit, and nor does\n(b)"),
     chat_reply("Let me think about (a)", "length"),
     chat_reply("I cannot help with that."),
     chat_reply("(a)", "content_filter"),

@@ -66,7 +66,7 @@ def remarks_on(judged: Sequence[Judged], trained_on: set[str]) -> list[str]:
 
 
 def predict(job: Job, file: str, rules_places: Sequence[str], model: str | Callable[..., Any], out: str) -> Predicted:
-    """Judge the file's comments, write them to `out`, and print the scores. Faults are found before a model is asked."""
+    """Judge the file's comments, write them to `out`, and print the scores."""
     if files.absolute(out) == files.absolute(file):
         raise UserError(f"{out} is the file that is read. Give another --out.")
     writable_folder(out, "predict")

@@ -51,6 +51,9 @@ def evaluate(
         earlier = next((saved for saved in runs if saved.run_id == run.run_id), None)
         # Levels that are asked one at a time add up to one run.
         has_other_levels = earlier is not None and not set(earlier.contexts) <= set(contexts)
+        if has_other_levels and not method.levels_add_up:
+            say(f"This replaces {run.name} at every level, as its method may have changed. Another name keeps both.")
+            has_other_levels = False
         needs_saved = has_other_levels or (earlier is not None and run.is_prompted)
         saved = read_predictions(workspace, run.run_id) if needs_saved else []
         questions, predictions = make_questions(workspace, run, keys, contexts, method.needs_text)

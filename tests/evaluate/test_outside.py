@@ -89,15 +89,13 @@ def test_a_file_is_scored_at_its_own_levels_or_at_those_asked(project, tmp_path)
 
 def test_a_missing_answer_is_unanswered_and_a_changed_file_shows_none_of_the_old_answers(project, tmp_path):
     rows = right_answers(project)
-    whole = project.evaluate(answers=saved(tmp_path / "a.csv", rows), name="mine")
+    whole = project.evaluate(answers=saved(tmp_path / "a.csv", rows))
     with pytest.raises(UserError, match="2 unanswered.*a.csv lacks them"):
-        project.evaluate(
-            answers=saved(tmp_path / "a.csv", [rows[1] | {"answer": ""}, *rows[2:]]), name="mine", context="comment"
-        )
+        project.evaluate(answers=saved(tmp_path / "a.csv", [rows[1] | {"answer": ""}, *rows[2:]]), context="comment")
     (run,) = [run for run in read_runs(project.workspace) if not run.row.is_complete]
     outcomes = sorted((row.outcome, row.is_correct) for row in read_predictions(project.workspace, run.run_id))
     assert run.run_id != whole.run_id and outcomes == [("answered", True)] * 6 + [("unanswered", False)] * 2
-    assert [row.run_id for row in read_runs(project.workspace) if row.row.name == "mine"] == [run.run_id]
+    assert run.row.name != whole.row.name
 
 
 def test_answers_need_no_text_and_cover_what_could_be_exported(project, tmp_path):

@@ -27,9 +27,7 @@ def instance_of(row: Row, instances: Mapping[str, AnswerKey]) -> AnswerKey:
         return instance
     cure = "Check --workspace."
     if SCIENTIFIC_NUMBER.fullmatch(given.lower()):
-        cure = (
-            "It looks like an id that was taken for a number. Write the ids with t1_ in front, which keeps them text."
-        )
+        cure = "It looks as if it was taken for a number. Write the ids with t1_ in front, which keeps them text."
     raise UserError(f"{row.place}: the mod_comment_id {given[:40]!r} is no instance of this workspace. {cure}")
 
 

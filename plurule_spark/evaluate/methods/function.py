@@ -42,9 +42,7 @@ class Function(Method):
         if isinstance(returned, str | Mapping | Set) or not isinstance(returned, Iterable):
             raise UserError(f"The function {self.name} returned a {type(returned).__name__}. {cure}")
         if len(values := list(returned)) != len(batch):
-            raise UserError(
-                f"The function {self.name} gave {len(values):,} answers to {len(batch):,} questions. {cure}"
-            )
+            raise UserError(f"The function {self.name} gave {len(values):,} answers to {len(batch)} questions. {cure}")
         return values
 
     def as_answer(self, question: Question, value: Any) -> Answer:
