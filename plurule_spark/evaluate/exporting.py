@@ -28,7 +28,8 @@ def flat_rows(
 ) -> Iterator[dict[str, Any]]:
     predictions = read_predictions(workspace, run.run_id)
     options = {name: shown_options(keys[name]) for name in {row.mod_comment_id for row in predictions}}
-    of_run, caveats = {"run": run.name, "run_id": run.run_id, "split": run.split}, "; ".join(run.caveats)
+    of_run = {"run": run.name, "run_id": run.run_id, "model": run.model, "split": run.split}
+    caveats = "; ".join(run.caveats)
     for row in sorted(predictions, key=lambda row: (row.mod_comment_id, row.side, CONTEXTS.index(row.context))):
         subreddit, names = keys[row.mod_comment_id].subreddit, options[row.mod_comment_id][row.side]
         yield of_run | {

@@ -79,7 +79,7 @@ class RunResult(Result):
             remarks.append(f"TRAINED ON {self.trained_on:,} of these {self.instances:,} instances")
         if self.trained_on_one_side:
             remarks.append(
-                f"in {self.trained_on_one_side:,} instances one of the two comments has the same text as one that "
+                f"in {self.trained_on_one_side:,} instance(s), one of the two comments has the same text as one that "
                 "it learned from"
             )
         return remarks
