@@ -56,6 +56,14 @@ def test_the_most_similar_come_from_the_same_community_first(subreddit, shots, e
     assert {body for body, _, _ in shown(TRAIN, shots, asked)} == expected
 
 
+def test_a_users_comment_that_train_holds_is_not_its_own_example():
+    question = question_of(instance("row", "Garden", " buy cheap  seeds", ""), "violating", "comment")
+    question = replace(question, thread=(replace(question.thread[0], created_utc=None),))
+    turns = ExamplePool(TRAIN, 4).examples_for(question, TEMPLATE)
+    bodies = {turn.text.split("|")[0] for turn in turns[::2]}
+    assert bodies == {"cheap pots", "seeds need water", "buy cheap seeds now", "buy now"}
+
+
 def test_too_few_examples_are_refused():
     with pytest.raises(UserError, match="only 6 example.*hydrate --split train"):
         shown(TRAIN, 7, instance("asked", "garden", "", ""))

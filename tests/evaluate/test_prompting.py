@@ -51,7 +51,7 @@ def test_show_gives_what_the_server_got_after_the_template_is_gone(folder, tmp_p
     rewrite(folder, with_train)
     (template := tmp_path / "mine.jinja").write_text(TEMPLATE)
     settings = {"eval.system": "Be {{ fair }}.", "eval.template": str(template), "eval.shots": 2}
-    run = PluRule(folder, settings=settings).evaluate("openai/m", "comment,user", limit=1)
+    run = PluRule(folder, settings=settings).evaluate("openai/m", "comment,user", limit=1, no_cache=True)
     sent = {tuple((turn["role"], turn["content"]) for turn in request.json["messages"]) for request in server.seen}
     first = min(sent, key=len)
     assert [role for role, _ in first] == ["system", *["user", "assistant"] * 2, "user"]
@@ -116,3 +116,15 @@ def test_the_template_in_the_docs_works():
     source = (ROOT / "docs/prompts.md").read_text().split("```jinja\n")[1].split("```")[0]
     (text,) = prompt(question_of(probe_instances()[0], "violating", "images"), template=Template(source, "docs"))
     assert text.startswith("Rules of r/garden:\n- Name\n- Name\n\nComment: ") and text.endswith("(a) Name\n(b) None\n")
+
+
+def test_predict_takes_examples_from_train_for_a_community_that_it_lacks(folder, tmp_path, server):
+    rewrite(folder, with_train)
+    (tmp_path / "rules.jsonl").write_text(json.dumps({"subreddit": "kites", "rules": [{"short_name": "No ads"}]}))
+    (tmp_path / "in.csv").write_text("subreddit,body\nkites,Buy my kite\n")
+    project = PluRule(folder, settings={"eval.shots": 2})
+    project.predict(tmp_path / "in.csv", tmp_path / "rules.jsonl", "openai/m", tmp_path / "out.csv")
+    turns = [turn["content"] for turn in server.seen[0].json["messages"]]
+    train = {f"Subreddit: r/{row.subreddit}" for row in project.workspace.rows("instances", Instance, split="train")}
+    assert len(turns) == 5 and {turns[0].splitlines()[0], turns[2].splitlines()[0]} <= train
+    assert "Buy my kite" in turns[4]

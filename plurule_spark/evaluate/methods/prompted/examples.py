@@ -30,10 +30,13 @@ class ExamplePool:
         self.texts = [question_of(instance, side, "comment").thread[-1].body for instance, side in self.solved]
         self.rarity = rarities(self.texts)
         self.communities = defaultdict(list)
+        self.submissions_with: dict[tuple[str, str], set[str]] = defaultdict(set)  # by subreddit and comment
         for position, (instance, _) in enumerate(self.solved):
-            self.communities[instance.subreddit.lower()].append(position)
+            subreddit = instance.subreddit.lower()
+            self.communities[subreddit].append(position)
+            self.submissions_with[subreddit, " ".join(self.texts[position].split())].add(instance.submission_id)
         self.indexes: dict[str | None, Index] = {}
-        self.choices: dict[tuple[str, str, str], list[int]] = {}
+        self.choices: dict[tuple[str, frozenset[str], str], list[int]] = {}
         # Kept, so that the requests of a run share the text of their examples in memory.
         self.turns: dict[tuple[int, str, Template], tuple[Message, Message]] = {}
 
@@ -56,12 +59,20 @@ class ExamplePool:
         yield from self.index(subreddit).ranked(body)
         yield from (position for position in self.index(None).ranked(body) if not self.is_from(position, subreddit))
 
-    def choose(self, subreddit: str, submission_id: str, body: str) -> list[int]:
+    def own_submissions(self, question: Question) -> frozenset[str]:
+        """The submissions that a question may be from."""
+        target = question.thread[-1]
+        if target.created_utc is not None:
+            return frozenset([question.submission_id])
+        # A user's file has neither times nor Reddit's ids, so only its text tells that train holds the comment.
+        return frozenset(self.submissions_with.get((question.subreddit.lower(), " ".join(target.body.split())), ()))
+
+    def choose(self, subreddit: str, left_out: frozenset[str], body: str) -> list[int]:
         """The positions of the examples for a comment. These three values are all that the choice is told."""
         allowed = (
             position
             for position in self.ranked(subreddit, body)
-            if self.solved[position][0].submission_id != submission_id
+            if self.solved[position][0].submission_id not in left_out
         )
         chosen = list(islice(allowed, self.shots))
         if len(chosen) < self.shots:
@@ -78,7 +89,7 @@ class ExamplePool:
 
     def examples_for(self, question: Question, template: Template) -> list[Message]:
         """The turns of a question's examples: the same ones at every level, shown at that level but without images."""
-        known = (question.subreddit.lower(), question.submission_id, question.thread[-1].body)
+        known = (question.subreddit.lower(), self.own_submissions(question), question.thread[-1].body)
         if known not in self.choices:
             self.choices[known] = self.choose(*known)
         context = "user" if question.context == "images" else question.context
