@@ -68,6 +68,8 @@ def evaluate(
             result = RunResult(run, estimate=method.estimate(questions))
             say(str(result))
             return result
+        if earlier and earlier.name != run.name:
+            say(f"This is the same run as {earlier.name}, which is renamed to {run.name}.")
         if asks_again:
             start_attempts(workspace, run.run_id, attempts)
         answers, stop = ask_method(workspace, method, run.model, questions, keys)

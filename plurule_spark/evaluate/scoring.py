@@ -80,14 +80,15 @@ def score(run: Run, predictions: Sequence[Prediction], dataset: Sequence[Groupin
     instances = [row for row in dataset if row.mod_comment_id in asked]
     groups, metrics = positions_by_group(instances, dataset, settings), metrics_for(predictions)
     sizes_by_measure, coverage = cluster_sizes(dataset), run.instances / run.split_instances
-    of_run = coverage, run.is_complete, run.trained_on
     rows: list[Metric] = []
 
     def add(
         context: str, group: Group, name: str, value: float | None, low: float | None = None, high: float | None = None
     ) -> None:
         count = len(groups.get(group, instances))
-        rows.append(Metric(run.run_id, context, *group, name, value, low, high, count, *of_run))
+        row = Metric(run.run_id, context, *group, name, value, low, high, count, coverage, run.is_complete)
+        row.trained_on = run.trained_on
+        rows.append(row)
 
     values: dict[str, dict[str, Values]] = {}
     for context, pairs in pairs_by_context(predictions, [row.mod_comment_id for row in instances]).items():

@@ -62,11 +62,12 @@ def server(monkeypatch):
         yield server
 
 
-def test_a_name_finds_its_run_and_does_not_change_its_id(folder):
+def test_a_name_finds_its_run_and_does_not_change_its_id(folder, capsys):
     project = PluRule(folder)
     run = project.evaluate("baseline", "comment", "val")
     assert run.name == "baseline-val"
     assert project.evaluate("baseline", "comment", "val", name="My  floor").run_id == run.run_id
+    assert "same run as baseline-val, which is renamed to My floor" in capsys.readouterr().out
     assert project.evaluate("baseline", "user", "val").title == "My floor (baseline)"
     assert project.rescore("my floor").contexts == ["comment", "user"]
     assert find_run(project.workspace, run.run_id[:5]).name == "My floor"
