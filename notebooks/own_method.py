@@ -22,7 +22,7 @@ def rude_words(questions):
         yield rules[0] if is_rude and rules else "No rules broken"
 
 
-run = project.evaluate(rude_words, name="rude-words", context="comment")
+run = project.evaluate(rude_words, name="rude-words", context="comment", split="val")
 
 # COMMAND ----------
 

@@ -213,7 +213,7 @@ class PluRule:
         from plurule_spark.evaluate.run import evaluate
 
         job = self.job()
-        method, context = choose_method(job, model, answers and os.fspath(answers), name, context, split)
+        method, context = choose_method(job, model, os.fspath(answers) if answers else None, name, context, split)
         return evaluate(job, method, context, split, limit, dry_run, name, no_cache)
 
     @verb(Task.METHOD)

@@ -186,7 +186,7 @@ def encode_rows(uri: str, rows: Sequence[Mapping[str, Any]]) -> bytes:
     try:
         table = pa.table({title: [row.get(title) for row in rows] for title in titles})
         pq.write_table(table, stream := io.BytesIO(), compression="zstd")
-    except pa.ArrowException as error:
+    except (pa.ArrowException, OverflowError) as error:
         raise UserError(f"{uri}: a Parquet column holds one type ({error}). Write .csv or .jsonl instead.") from None
     return stream.getvalue()
 
