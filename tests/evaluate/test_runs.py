@@ -227,3 +227,18 @@ def test_predictions_are_exported_as_rule_names_with_no_text_or_account(folder, 
     (out / "predictions.csv").write_text("mine")
     with pytest.raises(UserError, match="has been changed since"):
         exported(project, out)
+
+
+def test_a_report_lists_scores_by_subreddit_without_a_profiles_name(folder):
+    project = PluRule(folder)
+    job, instances = project.job(), project.workspace.rows("instances", Instance)
+    profile = next(row for row in instances if row.split == "test")
+    profile.subreddit = "u_Quilt_Maker"
+    with job.writing():
+        job.write_arrow("instances", to_table(instances, Instance))
+    project.delete_run("openai/scripted")  # its charts would only take time
+    assert "on 1 from others" in str(project.rescore("baseline"))
+    project.report()
+    for name in ("index.html", "tables/by_subreddit.csv", "tables/metrics.csv"):
+        text = (folder / "report" / name).read_text()
+        assert f"u_profile_{profile.mod_comment_id}" in text and "quilt_maker" not in text.lower()

@@ -64,7 +64,7 @@ def test_the_demos_page_filters_by_right_and_wrong_and_names_no_account(finished
 def test_the_releases_report_needs_no_jvm_and_filters_by_cluster(released, visit):
     result = plurule("report", "--workspace", released.place, env=os.environ | {"JAVA_HOME": "/nowhere"})
     page = visit(result.stdout.strip())
-    assert "baseline, val\t50.0 [50.0, 50.0]" in page.inner_text("#accuracy")
+    assert "baseline-val, val\t50.0 [50.0, 50.0]" in page.inner_text("#accuracy")
     assert "Paper: GPT-5.2, high effort (published)" in page.inner_text("#accuracy")
     assert "52.6" in (released.place / "report/tables/weighted_accuracy.md").read_text()
     instances = released.workspace.rows("instances", Instance, split="val")
