@@ -1,7 +1,7 @@
 # The defaults: the paper's method, with models that a laptop's CPU can run.
 # A file given with --conf, and then --set, change only the keys that they name.
 
-seed: 0                       # threshold sample, splits, clusters, --limit and intervals
+seed: 0                       # threshold sample, splits, clusters, training, --limit and intervals
 
 spark:                        # cores and memory apply only to the local session that plurule starts
   cores: null                 # null: as many as there are, at 3 GB of memory each
@@ -89,6 +89,13 @@ eval:
   max_cost: null              # US dollars for one command
   resamples: 100000
   min_language_instances: 10
+
+judge:                        # plurule train
+  base: intfloat/e5-base-v2   # the encoder to start from; this one reads English
+  epochs: 2
+  learning_rate: 0.00005
+  batch_size: 32
+  max_tokens: 128             # of a comment; the rest is not read
 
 engine:                       # models that plurule runs itself: vllm/... and transformers/...
   placement: auto             # eval: executors if they have GPUs. build: executors, unless only the driver has one

@@ -134,6 +134,14 @@ class Eval(Struct):
     min_language_instances: Count
 
 
+class JudgeSettings(Struct):
+    base: Name
+    epochs: Annotated[int, Meta(ge=1, le=1000)]
+    learning_rate: Annotated[float, Meta(gt=0, le=1)]
+    batch_size: Count
+    max_tokens: Annotated[int, Meta(ge=8, le=512)]
+
+
 class Engine(Struct):
     placement: Literal["auto", "driver", "executors"]
     tensor_parallel: Count
@@ -183,6 +191,7 @@ class Settings(Struct):
     cluster: Cluster
     instances: Instances
     eval: Eval
+    judge: JudgeSettings
     engine: Engine
     openai: OpenAI
     models: dict[str, NamedModel]
@@ -195,6 +204,7 @@ TEXT_SETTINGS = (
     "eval.phrase",
     "eval.system",
     "eval.template",
+    "judge.base",
     "match.query_prompt",
     "images.folder",
     "cluster.overrides",

@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 from plurule_spark.evaluate.methods.base import Method
 from plurule_spark.evaluate.methods.baseline import Baseline
+from plurule_spark.evaluate.methods.judge import TrainedJudge
 from plurule_spark.storage.job import Job
 
 # By the value of --model. A key that ends in a slash stands for every value that starts with it.
 METHODS: dict[str, Callable[[Job, str], Method]] = {
     "baseline": lambda job, name: Baseline(),
+    "judge/": TrainedJudge,
 }
 
 
