@@ -13,6 +13,7 @@ from benchmarks.bench import Bench, heading
 SUITES = {
     **dict.fromkeys(["scan", "memory"], "scanning"),
     "evaluation": "evaluation",
+    "judge": "judge",
     **dict.fromkeys(["hydrate", "readers", "layouts", "wanted_ids"], "scanning"),
     "trees": "trees",
     "matching": "matching",

@@ -18,5 +18,8 @@ eval:
   max_tokens: 24
   min_language_instances: 2
 
+judge:
+  base: sentence-transformers/all-MiniLM-L6-v2
+
 engine:
   split_images: false

@@ -20,3 +20,9 @@ cluster:
 
 eval:
   second_model: qwen3-vl-30b-instruct
+
+judge:                        # not the paper's, which trains nothing
+  base: intfloat/multilingual-e5-large
+  epochs: 3
+  learning_rate: 0.00002
+  max_tokens: 256

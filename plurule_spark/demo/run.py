@@ -23,4 +23,7 @@ def demo(project: PluRule) -> None:
     project.build(f"{folder}/dumps", f"{folder}/rules.jsonl", sample.subreddits)
     say("")
     project.evaluate("smolvlm")
+    say("")
+    project.train("demo")
+    project.evaluate("judge/demo")
     say(f"\n{CAVEAT}\nReport: {project.report()}")

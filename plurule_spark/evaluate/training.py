@@ -11,6 +11,7 @@ from plurule_spark.dataset.questions import Question, question_of
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.methods.base import training_key
 from plurule_spark.evaluate.methods.judge import case_of, judges_folder
+from plurule_spark.evaluate.own_comments import labelled_examples
 from plurule_spark.models.judge import saved
 from plurule_spark.models.judge.card import card
 from plurule_spark.models.judge.cases import Solved
@@ -85,8 +86,6 @@ def gather(job: Job, data: str | None, rules: Sequence[str]) -> Data:
     if bool(data) != bool(rules):
         raise UserError("--data and --rules go together: a file of labelled comments, and its subreddits' rules.")
     if data:
-        from plurule_spark.evaluate.own_comments import labelled_examples
-
         return hold_out(files.absolute(data).rpartition("/")[2], labelled_examples(data, rules), job.settings.seed)
     workspace = job.workspace
     workspace.require("instances")

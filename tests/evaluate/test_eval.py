@@ -37,8 +37,8 @@ def overall(project, run, context):
 
 
 def test_smolvlm_answers_all_five_levels_of_the_demo_and_sees_the_images(finished_demo):
-    (run,) = finished_demo.workspace.rows("runs", Run)
-    predictions = finished_demo.workspace.rows("predictions", Prediction)
+    (run,) = finished_demo.workspace.rows("runs", Run, model="smolvlm")
+    predictions = finished_demo.workspace.rows("predictions", Prediction, run_id=run.run_id)
     assert (run.contexts, run.is_complete, len(predictions)) == (list(CONTEXTS), True, run.instances * 10)
     assert {(row.outcome, row.label_source) for row in predictions} == {("answered", "constrained")}
     scores = overall(finished_demo, run, "images")

@@ -51,8 +51,10 @@ def test_the_demos_page_filters_by_right_and_wrong_and_names_no_account(finished
     page = visit(finished_demo.place / "report/index.html")
     assert "synthetic" in page.inner_text(".notice") and count(page) == 4
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0) && document.images.length") >= 5
-    for level in ("comment", "images"):
-        rows = finished_demo.workspace.rows("predictions", Prediction, context=level)
+    runs = scored_runs(finished_demo.workspace, finished_demo.settings)[0]
+    for scored, level in itertools.product(runs, ("comment", "images")):
+        rows = finished_demo.workspace.rows("predictions", Prediction, run_id=scored.run.run_id, context=level)
+        page.select_option("[name=run]", label=scored.label)
         page.select_option("[name=level]", level)
         for choice, sides in {"wrong": ("violating", "compliant"), "compliant": ("compliant",)}.items():
             page.select_option("[name=result]", choice)

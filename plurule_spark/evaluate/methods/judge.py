@@ -76,8 +76,10 @@ class TrainedJudge(Method):
         rows = Judge.load(self.saved, device, dtype).probabilities(cases)
         for question, case, row in zip(questions, cases, rows, strict=True):
             labels = rule_labels(question)
-            by_label = dict(zip([question.no_rule_label, *(labels[rule.name] for rule in case.rules)], row, strict=True))
+            by_label = dict(
+                zip([question.no_rule_label, *(labels[rule.name] for rule in case.rules)], row, strict=True)
+            )
             probabilities = [by_label.get(label, 0.0) for label in question.options]
             best = max(by_label, key=by_label.__getitem__)
-            answers.append(Answer(best, probabilities, label_source="probabilities", revision=revision))
+            answers.append(Answer(best, probabilities, revision=revision))
         return answers

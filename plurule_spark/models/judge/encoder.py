@@ -39,6 +39,7 @@ class Encoder(nn.Module):
                 "Give a text encoder such as BERT, RoBERTa or E5 as --base."
             )
         self.layers_name: str = lists[0]
+        network.pooler = None  # unused, and random in some checkpoints
         network.requires_grad_(False)
         network.get_submodule(self.layers_name)[self.middle :].requires_grad_(True)
         self.eval()  # also in training, since dropout is slow on a CPU
@@ -55,7 +56,7 @@ class Encoder(nn.Module):
 
     @classmethod
     def without_weights(cls, config: dict[str, Any], tokenizer: bytes) -> "Encoder":
-        network = AutoModel.from_config(AutoConfig.for_model(**config), dtype=torch.float32)  # type: ignore[no-untyped-call]
+        network = AutoModel.from_config(AutoConfig.for_model(**config), dtype=torch.float32)
         return cls(network, Tokenizer.from_buffer(tokenizer))
 
     @property
@@ -72,19 +73,27 @@ class Encoder(nn.Module):
         rows = [torch.tensor(row, dtype=torch.long) for row in tokens]
         ids = pad_sequence(rows, batch_first=True, padding_value=self.network.config.pad_token_id or 0)
         mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True).to(self.device)
-        with self.only_first_layers(max(depths)):
-            states = self.network(ids.to(self.device), attention_mask=mask, output_hidden_states=True).hidden_states
+        with self.first_layers(max(depths)) as states:
+            self.network(ids.to(self.device), attention_mask=mask)
         shares = (mask / mask.sum(1, keepdim=True).clamp(min=1))[:, :, None]
-        return torch.stack([(states[depth].float() * shares).sum(1) for depth in depths], dim=1)
+        return torch.stack([(states[depth - 1].float() * shares).sum(1) for depth in depths], dim=1)
 
     @contextmanager
-    def only_first_layers(self, count: int) -> Iterator[None]:
-        layers = self.network.get_submodule(self.layers_name)
+    def first_layers(self, count: int) -> Iterator[list[Tensor]]:
+        """Inside the block, the network has only its first layers, and the list collects what each gives."""
+        layers, states = self.network.get_submodule(self.layers_name), []
+
+        def collect(layer: nn.Module, given: Any, output: Any) -> None:
+            states.append(output if isinstance(output, Tensor) else output[0])
+
+        hooks = [layer.register_forward_hook(collect) for layer in layers]
         self.network.set_submodule(self.layers_name, layers[:count])
         try:
-            yield
+            yield states
         finally:
             self.network.set_submodule(self.layers_name, layers)
+            for hook in hooks:
+                hook.remove()
 
     def batches(self, tokens: Sequence[list[int]]) -> Iterator[list[int]]:
         """The texts' positions, in batches of similar length."""

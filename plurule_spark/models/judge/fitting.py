@@ -63,7 +63,7 @@ def minimize(parameters: Iterable[nn.Parameter], losses: Callable[[], Iterable[T
             value += loss.item()
         return value
 
-    optimizer.step(total)  # type: ignore[no-untyped-call]
+    optimizer.step(total)
     optimizer.zero_grad()
 
 
@@ -201,7 +201,9 @@ class Trainer:
     def changing_weights(self) -> dict[str, Tensor]:
         """A copy of the judge's state, without the encoder's frozen half."""
         frozen = {name for name, weight in self.judge.named_parameters() if not weight.requires_grad}
-        return {name: value.to("cpu", copy=True) for name, value in self.judge.state_dict().items() if name not in frozen}
+        return {
+            name: value.to("cpu", copy=True) for name, value in self.judge.state_dict().items() if name not in frozen
+        }
 
     def store(self, checkpoint: str) -> None:
         state = {

@@ -12,7 +12,7 @@ from plurule_spark.models.judge.inputs import ABSENT, Inputs
 TOPICS = 48  # the main directions in which rules differ
 IMPOSSIBLE = -1e4  # a logit; with minus infinity, an empty list of rules would give NaN
 # The weights share one penalty, so these scales say how far each kind of evidence is trusted beforehand.
-CONTEXT_SCALE, PLACE_SCALE, TOPIC_SCALE, RULE_SCALE, LIKENESS_SCALE = 0.2, 0.3, 2.0, 1.5, 5.0
+CONTEXT_SCALE, PLACE_SCALE, TOPIC_SCALE, RULE_SCALE, LIKENESS_SCALE = 0.3, 0.3, 2.0, 1.5, 5.0
 
 
 class Standardizer(nn.Module):
