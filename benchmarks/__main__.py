@@ -14,6 +14,7 @@ SUITES = {
     **dict.fromkeys(["scan", "memory"], "scanning"),
     "evaluation": "evaluation",
     **dict.fromkeys(["hydrate", "readers", "layouts", "wanted_ids"], "scanning"),
+    "parquet": "parquet",
     "trees": "trees",
     "matching": "matching",
     "clusters": "clustering",

@@ -58,10 +58,13 @@ def spark_json(spark: SparkSession, dumps: Path, out: Path) -> int:
 
 
 def duckdb_json(dumps: Path, out: Path) -> int:
+    return duckdb_passes(f"read_json('{dumps}/*', format = 'newline_delimited', columns = {COLUMNS})", out)
+
+
+def duckdb_passes(comments: str, out: Path) -> int:
     out.mkdir(parents=True)
     database = duckdb.connect(config={"threads": CORES, "preserve_insertion_order": False})
     database.execute("SET enable_progress_bar = false")
-    comments = f"read_json('{dumps}/*', format = 'newline_delimited', columns = {COLUMNS})"
     database.execute(
         f"COPY (FROM {comments} WHERE {IS_REPLY} regexp_matches(lower(author), '{BOTS}')) TO '{out}/r.parquet'"
     )

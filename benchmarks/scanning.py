@@ -17,9 +17,9 @@ from benchmarks.bench import PLURULE, TINY_MEGABYTES, Bench, as_fast, as_long, p
 from plurule_spark.release.importing import save_release
 from plurule_spark.schema.instance import NO_RULE, Instance
 from plurule_spark.sources.dumps.find import find_dumps
-from plurule_spark.sources.dumps.read import WantedIds
 from plurule_spark.sources.dumps.scan import Scanner
 from plurule_spark.sources.dumps.search import IdSearch, keys_of
+from plurule_spark.sources.dumps.selections import WantedIds
 from plurule_spark.sources.rules import RuleEntry, numbered_rules
 from plurule_spark.storage.workspace import Workspace
 

@@ -27,6 +27,7 @@ subreddits:
 candidates:
   before: null                # keep replies made before this date (UTC), such as 2023-03-01
   bot_names: [bot, automod, modteam, removal, helper, reminder, converter, translator]
+  allow_unknown_edits: false  # build from Parquet that has no edited column; the audit counts those instances
 
 match:
   model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2

@@ -32,6 +32,8 @@ Flaw = Literal[
     "compliant_through_violation",
     "post_only_rule",
     "rule_newer_than_comment",
+    "unknown_edits",
+    "unknown_post_marks",
 ]
 
 
@@ -63,6 +65,7 @@ class Subreddits(Struct):
 class Candidates(Struct):
     before: datetime.date | None
     bot_names: list[Name]
+    allow_unknown_edits: bool
 
 
 class Match(Struct):

@@ -75,6 +75,7 @@ def build(
     job.settings = remembered.take_over_settings(job.settings, given_settings, last)
     sources = find_sources(workspace, dumps, rules, subreddits, tables, keep_absent)
     sources.check_absent_files(tables, force)
+    sources.check_parquet(tables, job.settings.candidates.allow_unknown_edits)
     if dry_run:
         runner.print_plan(job, stages, sources, force)
         return []

@@ -9,6 +9,7 @@ from plurule_spark.errors import UserError
 from plurule_spark.progress import say
 from plurule_spark.schema.digest import digest
 from plurule_spark.sources.dumps.find import NAMING, Dump, find_dumps, of_subreddits
+from plurule_spark.sources.dumps.parquet.checks import check_can_build
 from plurule_spark.sources.dumps.records import RECORD_VERSION
 from plurule_spark.sources.dumps.scan import must_read_again
 from plurule_spark.sources.rules import find_rule_files
@@ -54,6 +55,12 @@ class Sources:
             raise must_read_again(needed[0])
         if count := len(absent["mod_replies"]) + len(absent["submissions"]):
             say(f"{count:,} scanned file(s) are absent, and keep their rows. To drop those, give --dumps.")
+
+    def check_parquet(self, tables: Collection[str], allow_unknown_edits: bool) -> None:
+        """Refuse Parquet that lacks a column which a build of these tables needs."""
+        for table in ("mod_replies", "submissions"):
+            if table in tables:
+                check_can_build(self.dumps_for(table), allow_unknown_edits)
 
 
 def find_sources(

@@ -20,6 +20,8 @@ FLAWS = {
     "compliant_through_violation": "Compliant threads that pass through another instance's violating comment",
     "post_only_rule": "Instances whose rule applies to posts only",
     "rule_newer_than_comment": "Instances whose rule is newer than the comment",
+    "unknown_edits": "Instances whose source cannot show that the violation was edited away",
+    "unknown_post_marks": "Instances whose source cannot show that the post is a moderator's or a crosspost",
 }
 COUNTED_BY_COMMENT = ("repeated_violations", "conflicting_rules")
 IDS_SHOWN = 8
@@ -37,6 +39,8 @@ class AuditedInstance(Struct):
     post_only_rule: bool
     rule_newer_than_comment: bool
     violation_utc: int | None
+    unknown_edits: bool = False
+    unknown_post_marks: bool = False
 
     @property
     def violation(self) -> str:
@@ -66,6 +70,8 @@ def instances_by_flaw(rows: list[AuditedInstance]) -> dict[str, list[AuditedInst
             "compliant_through_violation": any(name in by_violation for name in row.compliant_thread_ids),
             "post_only_rule": row.post_only_rule,
             "rule_newer_than_comment": row.rule_newer_than_comment,
+            "unknown_edits": row.unknown_edits,
+            "unknown_post_marks": row.unknown_post_marks,
         }
         for flaw, is_present in checks.items():
             if is_present:

@@ -16,6 +16,7 @@ from plurule_spark import files
 from plurule_spark.config import Images
 from plurule_spark.schema.build import Fetched
 from plurule_spark.schema.digest import digest
+from plurule_spark.schema.reddit import UNNAMED_IMAGE
 from plurule_spark.sources.reddit.download import (
     CERTAINLY_GONE,
     Downloader,
@@ -30,6 +31,7 @@ THREADS = 32
 # An address that never gives an image is given up in the end, or no build would ever be finished.
 FAILURES_BEFORE_GONE = 3
 SECONDS_BEFORE_GONE = 7 * 24 * 3600
+UNNAMED = Fetched(UNNAMED_IMAGE, "unnamed", "the dump has no column that names it")
 
 
 class ImageStore(NamedTuple):
@@ -118,7 +120,10 @@ def from_folder(store: ImageStore, limits: Images, folder: str, posts: Sequence[
 
     def gather(post: Post) -> list[Fetched]:
         found = sorted(by_post.get((post.subreddit.lower(), post.id), []), key=natural_sort_key)
-        missing = [Fetched(url, "gone", "not in images.folder") for url in post.urls[len(found) :]]
+        missing = [
+            UNNAMED if url == UNNAMED_IMAGE else Fetched(url, "gone", "not in images.folder")
+            for url in post.urls[len(found) :]
+        ]
         return [copy_image(store, limits, file) for file in found] + missing
 
     with ThreadPoolExecutor(8) as pool:
@@ -181,8 +186,9 @@ def gather_images(
     if limits.folder:
         return from_folder(store, limits, limits.folder, posts)
     last_urls = Counter(post.urls[-1] for post in posts if post.urls)
-    urls = [url for post in posts for url in post.urls]
-    results = download(store, limits, urls, lambda url: on_done(last_urls[url]))
+    urls = [url for post in posts for url in post.urls if url != UNNAMED_IMAGE]
+    results = download(store, limits, urls, lambda url: on_done(last_urls[url])) | {UNNAMED_IMAGE: UNNAMED}
+    on_done(last_urls[UNNAMED_IMAGE])
 
     def named(post: Post, number: int, result: Fetched) -> Fetched:
         name = result.name and f"{post.id}_{number}.{result.name}"

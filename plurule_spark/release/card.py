@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 from plurule_spark import __version__
 from plurule_spark.dataset.counts import SplitCounts
+from plurule_spark.schema.instance import Instance
 
 CARD = "README.md"
 SIGNATURE = "Exported by plurule-spark"
@@ -22,6 +23,19 @@ LIMITS = [
     "A model matched each reply to its rule, so some labels are wrong. A compliant comment is only one that no "
     "moderator answered.",
 ]
+
+
+def source_gaps(instances: Sequence[Instance]) -> list[str]:
+    """The card's sentences on the instances that were built from dumps with too few columns."""
+    gaps = {
+        "the violation was edited away": sum(row.unknown_edits for row in instances),
+        "the post is a moderator's or a crosspost": sum(row.unknown_post_marks for row in instances),
+    }
+    return [
+        f"For {count:,} of {len(instances):,} instances, the source cannot show whether {what}."
+        for what, count in gaps.items()
+        if count
+    ]
 
 
 def card(counts: Sequence[SplitCounts], origin: str, has_text: bool, parquet_splits: Collection[str]) -> str:

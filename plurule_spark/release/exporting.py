@@ -14,7 +14,7 @@ from plurule_spark.dataset.prompts import prompt
 from plurule_spark.dataset.questions import CONTEXTS, question_of
 from plurule_spark.errors import UserError
 from plurule_spark.progress import say
-from plurule_spark.release.card import CARD, card
+from plurule_spark.release.card import CARD, card, source_gaps
 from plurule_spark.release.folder import (
     PROMPTS,
     SPLIT_FILE,
@@ -155,7 +155,9 @@ def export(workspace: Workspace, settings: Settings, out: str, form: str, split:
         present = {name: found["split"] for name in [*kept, *written] if (found := SPLIT_FILE.fullmatch(name))}
         counts = [row for row in dataset_counts(workspace, settings) if row.split in present.values()]
         as_parquet = [name for name in SPLITS if f"{name}.parquet" in present]
-        written = {CARD: card(counts, origin_sentence(workspace, made_by), has_text, as_parquet).encode(), **written}
+        gaps = source_gaps([row for row in everything if row.split in present.values()])
+        origin = " ".join([origin_sentence(workspace, made_by), *gaps])
+        written = {CARD: card(counts, origin, has_text, as_parquet).encode(), **written}
     images = image_files(workspace, usable, form) if has_text else {}
     # The card goes first, so that a killed export never leaves text beside a card that says there is none.
     removed = folder.write({**written, **images}, kept, version)

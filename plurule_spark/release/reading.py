@@ -33,6 +33,8 @@ class PairFacts(Struct):
     rule_cluster_id: int = -1
     rule_cluster_label: str = OTHER
     rule_cluster_probability: float = 0.0
+    unknown_edits: bool = False
+    unknown_post_marks: bool = False
 
 
 class Pair(Struct):
@@ -144,6 +146,8 @@ def instance_of(pair: Pair, community: Community, split: str) -> Loaded:
         rule_cluster_id=facts.rule_cluster_id,
         rule_cluster=facts.rule_cluster_label,
         rule_cluster_probability=facts.rule_cluster_probability,
+        unknown_edits=facts.unknown_edits,
+        unknown_post_marks=facts.unknown_post_marks,
     )
     contents = [pair.mod_comment, *pair.violating_thread, *pair.compliant_thread]
     comments = filter(None, (record_of(content, CommentLine) for content in contents))

@@ -33,6 +33,11 @@ def takedown_json(record: Comment | Submission) -> Json:
     return {"_meta": {"was_deleted_later": True, "removal_type": removal_type}}
 
 
+def flags_json(**flags: bool | None) -> Json:
+    """Those of our own flags that are set. The authors' files have none."""
+    return {name: True for name, is_set in flags.items() if is_set}
+
+
 def comment_json(comment: Comment) -> Json:
     return {
         "id": comment.id,
@@ -45,6 +50,7 @@ def comment_json(comment: Comment) -> Json:
             for key in ("subreddit", "author", "body", "created_utc", "score", "distinguished")
         },
         **takedown_json(comment),
+        **flags_json(_edits_unknown=comment.edits_unknown),
     }
 
 
@@ -53,7 +59,8 @@ def submission_json(post: Submission) -> Json:
     # The authors' prompt code fails on a null url. The image URLs are kept so that hydrate can try them again.
     media = {str(number): {"s": {"u": url}} for number, url in enumerate(post.image_urls)}
     renamed = {"url": post.url or "", "link_flair_text": post.flair, "media_metadata": media or None}
-    return {key: getattr(post, key) for key in same} | renamed | takedown_json(post)
+    marks = takedown_json(post) | flags_json(_marks_unknown=post.marks_unknown)
+    return {key: getattr(post, key) for key in same} | renamed | marks
 
 
 def media_paths(instance: Instance) -> list[str]:
@@ -83,6 +90,7 @@ def pair_json(instance: Instance, hydrated: bool) -> Json:
         "rule_cluster_id": instance.rule_cluster_id,
         "rule_cluster_label": instance.rule_cluster,
         "rule_cluster_probability": instance.rule_cluster_probability,
+        **flags_json(unknown_edits=instance.unknown_edits, unknown_post_marks=instance.unknown_post_marks),
     }
     for side in SIDES:
         ids, found = instance.thread_ids(side), {comment.id: comment for comment in instance.thread(side)}

@@ -79,7 +79,7 @@ class Fetched(Struct):
     """What became of one image."""
 
     source: str  # its URL or file
-    status: str  # ok, gone or try_later
+    status: str  # ok, gone, try_later or unnamed
     detail: str | None = None
     name: str = ""
     sha256: str = ""

@@ -7,6 +7,8 @@ from msgspec import Struct
 # "removed": a moderator removed it, and its text may be used.
 # "withdrawn": its author or Reddit took it down, and its text is not kept.
 Takedown = Literal["removed", "withdrawn"]
+# Stands in `image_urls` for the images that a post has, or may have, and that its source cannot name.
+UNNAMED_IMAGE = "unnamed"
 
 
 class Comment(Struct, gc=False, omit_defaults=True):
@@ -24,6 +26,12 @@ class Comment(Struct, gc=False, omit_defaults=True):
     has_media: bool
     is_gone: bool
     takedown: Takedown | None = None
+    edits_unknown: bool | None = None  # true where its source has no `edited`, and otherwise null
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether its source lacked columns, so that another copy can say more."""
+        return bool(self.edits_unknown)
 
 
 class Submission(Struct, omit_defaults=True):
@@ -42,6 +50,12 @@ class Submission(Struct, omit_defaults=True):
     is_gone: bool
     image_urls: list[str]
     takedown: Takedown | None = None  # a post that a moderator removed counts as withdrawn
+    marks_unknown: bool | None = None  # true where its source has no `distinguished`, and otherwise null
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether its source lacked columns, so that another copy can say more."""
+        return bool(self.marks_unknown) or UNNAMED_IMAGE in self.image_urls
 
 
 class Rule(Struct):

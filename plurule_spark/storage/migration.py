@@ -81,6 +81,8 @@ def upgrade_manifest(manifest: Manifest, workspace_uri: str, read_ledger: Callab
         stages[table].fingerprint["dumps"] = digest(sorted(scanned))
     for table in stages.keys() & QUESTIONS:
         stages[table].fingerprint["question"] = QUESTIONS[table]
+    if "candidates" in stages:
+        stages["candidates"].fingerprint["candidates.allow_unknown_edits"] = False
     if "scores" in stages:
         fingerprint = stages["scores"].fingerprint
         fingerprint["query prompt"] = fingerprint["match.query_prompt"]

@@ -36,7 +36,9 @@ def test_the_demo_has_a_case_for_every_drop_reason(finished_demo):
     declared = {reason for stage in STAGES for reason in stage.reasons}
     # The demo downloads nothing, and never asks Reddit.
     refusals = {"private", "banned", "quarantined", "gated", "not_found", "failed_for_now"}
-    assert {reason.removeprefix("subreddit_") for reason in declared - seen} == {"image_try_later", *refusals}
+    of_parquet = {"takedowns_unknown", "comment_edits_unknown", "image_unnamed"}
+    unseen = {reason.removeprefix("subreddit_") for reason in declared - seen}
+    assert unseen == {"image_try_later", *refusals, *of_parquet}
     assert seen <= declared
 
 

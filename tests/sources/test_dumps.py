@@ -9,9 +9,10 @@ import pytest
 from plurule_spark import config
 from plurule_spark.errors import UserError
 from plurule_spark.sources.dumps.find import find_dumps
-from plurule_spark.sources.dumps.read import ModeratorReplies, WantedIds, read
+from plurule_spark.sources.dumps.read import read
 from plurule_spark.sources.dumps.records import base36
 from plurule_spark.sources.dumps.search import IdSearch, key_of, keys_of
+from plurule_spark.sources.dumps.selections import ModeratorReplies, WantedIds
 from tests.helpers import PACKERS, comment, json_lines, read_zst, reply, shared, wide_window, write_dump
 
 REPLIES = ModeratorReplies(config.load().candidates.bot_names, [])

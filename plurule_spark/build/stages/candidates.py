@@ -48,7 +48,7 @@ def candidates(
     targets = comments.select(
         "submission_id",
         F.col("id").alias("parent_id"),
-        F.struct("id", "is_gone", "has_media", "distinguished", "is_edited").alias("target"),
+        F.struct("id", "is_gone", "has_media", "distinguished", "is_edited", "edits_unknown").alias("target"),
     )
     posts = submissions.select(
         F.col("id").alias("submission_id"),
@@ -59,6 +59,7 @@ def candidates(
         "after_cut_off": (F.col("created_utc") >= calendar.timegm(before.timetuple())) if before else F.lit(False),
         **comment_checks(F.col("target"), "comment"),
         "comment_edited": F.col("target.is_edited"),
+        "comment_edits_unknown": F.col("target.edits_unknown") & F.lit(not settings.candidates.allow_unknown_edits),
         **submission_checks(F.col("post")),
     }
     reason = F.coalesce(F.concat(F.lit("subreddit_"), "unusable"), first_failure(checks))
@@ -85,13 +86,14 @@ STAGE = Stage(
     table="candidates",
     function=candidates,
     inputs=["mod_replies", "comments", "submissions", "subreddits"],
-    settings=["candidates.before", "match.sample_size", "seed"],
+    settings=["candidates.before", "candidates.allow_unknown_edits", "match.sample_size", "seed"],
     reasons={
         **{f"subreddit_{reason}": meaning for reason, meaning in SUBREDDITS.reasons.items()},
         "reply_withdrawn": "The moderator or Reddit later deleted the reply.",
         "after_cut_off": "The reply was made on or after candidates.before.",
         **COMMENT_REASONS,
         "comment_edited": "The comment was edited, so it may no longer say what the moderator saw.",
+        "comment_edits_unknown": "The comment's dump cannot show an edit (candidates.allow_unknown_edits).",
         "submission_missing": "The submission is not in the dumps.",
         "submission_gone": "The submission's title, text or author is removed or deleted.",
         "submission_adult": "The submission is marked adult.",

@@ -39,7 +39,8 @@ def images(
         fetch = partial(fetch_images, image_store, settings.images, meters)
         fetched = compute.materialize(by_host.mapInArrow(fetch, spark_schema(PostImages)))
 
-    checks = {f"image_{status}": F.array_contains("images.status", status) for status in ("gone", "try_later")}
+    failures = ("unnamed", "gone", "try_later")
+    checks = {f"image_{status}": F.array_contains("images.status", status) for status in failures}
     result = paired.join(fetched, "submission_id", "left").select(
         "mod_comment_id",
         "submission_id",
@@ -74,6 +75,7 @@ STAGE = Stage(
     needs=["image_store", "compute", "notes"],
     external_inputs=image_files,
     reasons={
+        "image_unnamed": "The post has or may have an image, and its dump lacks the column that names it.",
         "image_gone": "An image of the post no longer exists, or is no usable image.",
         "image_try_later": "An image of the post could not be had for now; the next build tries again.",
     },

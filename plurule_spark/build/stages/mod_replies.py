@@ -6,8 +6,8 @@ from plurule_spark.build.sources import Sources
 from plurule_spark.build.stage import Stage
 from plurule_spark.config import Settings
 from plurule_spark.errors import UserError
-from plurule_spark.sources.dumps.read import ModeratorReplies
 from plurule_spark.sources.dumps.scan import SCAN_REASONS, Scanner, selection_key
+from plurule_spark.sources.dumps.selections import ModeratorReplies
 from plurule_spark.storage.job import Counts
 
 
@@ -25,7 +25,7 @@ def mod_replies(sources: Sources, scanner: Scanner, notes: dict[str, Any], setti
         # A misspelt name must not cost an earlier scan the subreddit that was meant.
         if not found or (earlier and not set(silent) <= set(earlier.fingerprint["--subreddits"])):
             raise UserError(f"The dumps hold no moderator's reply in {', '.join(silent)}. Check --subreddits.")
-        notes["remarks"] = [f"no moderator's reply in: {', '.join(silent)}"]
+        notes.setdefault("remarks", []).append(f"no moderator's reply in: {', '.join(silent)}")
     if earlier and earlier.kept and not counts[None]:
         raise UserError("These dumps hold no reply to a comment by a human moderator. Check --dumps.")
     return counts

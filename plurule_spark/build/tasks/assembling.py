@@ -67,6 +67,8 @@ def assemble(parts: Parts, settings: Instances) -> Instance:
         num_images=len(parts.images or post.image_urls),
     )
     instance.fill({comment.id: comment for comment in parts.comments}, {post.id: post})
+    instance.unknown_edits = any(comment.edits_unknown for comment in instance.violating_thread[-1:])
+    instance.unknown_post_marks = bool(post.marks_unknown)
     if not is_answerable:
         instance.drop_reason = "rule_name_unusable"
     elif settings.drop_post_only_rules and instance.post_only_rule:

@@ -2,8 +2,11 @@
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from plurule_spark import files
 from plurule_spark.errors import UserError
@@ -11,12 +14,14 @@ from plurule_spark.progress import say
 
 Kind = Literal["comments", "submissions"]
 
-ENDING = r"(?:(?:\.(?:jsonl?|ndjson))?\.(?:zst|bz2|xz|gz)|\.(?:jsonl?|ndjson))"
+PARQUET = r"(?:\.(?:jsonl?|ndjson|zstd?|snappy|gz|gzip))?\.(?:parquet|pq)"
+ENDING = rf"(?:{PARQUET}|(?:\.(?:jsonl?|ndjson))?\.(?:zst|bz2|xz|gz)|\.(?:jsonl?|ndjson))"
 MONTHLY = re.compile(rf"R(?P<kind>[CS])_(?:v2_)?(?P<month>\d{{4}}-(?:0[1-9]|1[0-2]))(?:[-_ ][^.]*)?{ENDING}?", re.I)
 # A browser saves a second download as `name (1).jsonl`.
 BY_SUBREDDIT = re.compile(rf"(?:(?P<name>.+)_)?(?P<kind>comments|submissions|posts)(?: ?\(\d+\))?{ENDING}?", re.I)
 UNFINISHED_MARKER = "fetch-dumps.unfinished"
-NAMING = "Name dumps like RC_2021-03.zst, RS_2021-03.zst, NAME_comments.zst or NAME_submissions.jsonl."
+MIRROR = re.compile(r"/(?P<kind>comments|submissions)/(?P<year>\d{4})/(?P<month>0[1-9]|1[0-2])/[^/]+$")
+NAMING = "Name dumps like RC_2021-03.zst, RS_2021-03.parquet, NAME_comments.zst or NAME_submissions.jsonl."
 
 
 class Dump(NamedTuple):
@@ -27,6 +32,10 @@ class Dump(NamedTuple):
     source: int  # marks this file's rows in a table
     month: str | None = None
     subreddit: str | None = None
+
+    @property
+    def is_parquet(self) -> bool:
+        return is_parquet(self.file)
 
     def can_hold(self, subreddits: Collection[str]) -> bool:
         """Whether the file's name allows records of any of these subreddits.
@@ -40,6 +49,10 @@ class Dump(NamedTuple):
         return name in (None, "all", "reddit") or any(form in subreddits for form in forms)
 
 
+def is_parquet(file: files.File) -> bool:
+    return file.name.lower().endswith((".parquet", ".pq"))
+
+
 def source_of(file: files.File) -> int:
     """A 63-bit id for a file, from its URI, size and modification stamp."""
     digest = hashlib.sha256(repr(tuple(file)).encode()).digest()
@@ -47,11 +60,22 @@ def source_of(file: files.File) -> int:
 
 
 def recognise(file: files.File) -> Dump | None:
-    """The dump that a file's name describes, or None if it is not named like one."""
-    if named := MONTHLY.fullmatch(file.name):
+    """The dump that a file's name describes, or None. A Parquet file may be a part of a folder that has the name."""
+    if (dump := named_dump(file, file.name)) or not is_parquet(file):
+        return dump
+    if named := MIRROR.search(file.uri):
+        kind: Kind = "comments" if named["kind"] == "comments" else "submissions"
+        return Dump(file, kind, source_of(file), month=f"{named['year']}-{named['month']}")
+    folders = [name for name in file.uri.split("/")[:-1] if "=" not in name]  # KEY=VALUE is a partition
+    return named_dump(file, folders[-1])
+
+
+def named_dump(file: files.File, name: str) -> Dump | None:
+    """The file as the dump that `name` describes, or None if that is not a dump's name."""
+    if named := MONTHLY.fullmatch(name):
         kind: Kind = "comments" if named["kind"].upper() == "C" else "submissions"
         return Dump(file, kind, source_of(file), month=named["month"])
-    if named := BY_SUBREDDIT.fullmatch(file.name):
+    if named := BY_SUBREDDIT.fullmatch(name):
         kind = "comments" if named["kind"].lower() == "comments" else "submissions"
         return Dump(file, kind, source_of(file), subreddit=named["name"] and named["name"].lower())
     return None
@@ -61,7 +85,14 @@ def find_dumps(places: Sequence[str], may_be_none: bool = False) -> tuple[list[D
     """Find the dumps under these paths. Also return the data files there that are not named like dumps."""
     given = set(map(files.absolute, places))
     dumps, unrecognised = [], []
-    for file in files.list_files(places):
+    listed = files.list_files(places)
+    # A Delta table also holds files whose rows were deleted.
+    tables = tuple({file.uri.partition("/_delta_log/")[0] + "/" for file in listed if "/_delta_log/" in file.uri})
+    for file in listed:
+        if file.uri.startswith(tables):
+            continue
+        if is_parquet(file) and "/_temporary/" in file.uri:
+            raise UserError(f"{file.uri} is part of a conversion that did not finish. Convert that dump again.")
         if file.name == UNFINISHED_MARKER:
             raise UserError(
                 f"The download into {file.uri.rpartition('/')[0]} is unfinished. Repeat its fetch-dumps command."
@@ -76,7 +107,26 @@ def find_dumps(places: Sequence[str], may_be_none: bool = False) -> tuple[list[D
             unrecognised.append(file)
     if not dumps and not may_be_none:
         raise UserError(f"No dump found in {', '.join(places)}. {NAMING}")
+    for kind in ("comments", "submissions"):
+        if missing := missing_parts(dumps, kind):
+            say(f"Missing from the monthly {kind}: {', '.join(missing)}")
     return dumps, unrecognised
+
+
+def missing_parts(dumps: Sequence[Dump], kind: str) -> list[str]:
+    """The runs of months that monthly Parquet lacks between its first and last, and the mirror's skipped shards."""
+    own = [dump for dump in dumps if dump.kind == kind and dump.month]
+    if not any(dump.is_parquet for dump in own):
+        return []
+    every = [np.datetime64(dump.month) for dump in dumps if dump.month]
+    absent = np.setdiff1d(np.arange(min(every), max(every) + 1), np.array([dump.month for dump in own], "M8[M]"))
+    runs = np.split(absent, np.flatnonzero(np.diff(absent).astype(int) > 1) + 1)
+    missing = [f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs if len(run)]
+    shards = defaultdict(set)
+    for dump in own:
+        if numbered := re.fullmatch(r"(\d{3})\.parquet", dump.file.name):
+            shards[dump.month].add(int(numbered[1]))
+    return missing + [f"part of {month}" for month, numbers in shards.items() if max(numbers) >= len(numbers)]
 
 
 def of_subreddits(dumps: Sequence[Dump], only: Collection[str]) -> list[Dump]:

@@ -14,8 +14,10 @@ from typing import NamedTuple
 
 from plurule_spark.sources.dumps.decode import blocks
 from plurule_spark.sources.dumps.find import Dump
+from plurule_spark.sources.dumps.parquet.file import open_parquet
+from plurule_spark.sources.dumps.parquet.values import json_values
 from plurule_spark.sources.dumps.read import PARSERS
-from plurule_spark.sources.dumps.records import UNREADABLE
+from plurule_spark.sources.dumps.records import UNREADABLE, to_int
 
 MARGIN_SECONDS = 86_400  # files are not strictly in time order
 IDS_RISE_UNTIL = "2026-04"
@@ -40,6 +42,8 @@ def month_start(month: str) -> int:
 
 def first_ids(dump: Dump, max_line_bytes: int) -> list[DatedId]:
     """Read the ids and times of a dump's first lines."""
+    if dump.is_parquet:
+        return first_parquet_ids(dump)
     dated_ids = []
     with closing(blocks(dump.file, max_line_bytes)) as stream:
         buffer, length, _ = next(stream, (bytearray(), 0, False))
@@ -50,6 +54,17 @@ def first_ids(dump: Dump, max_line_bytes: int) -> list[DatedId]:
     return dated_ids
 
 
+def first_parquet_ids(dump: Dump) -> list[DatedId]:
+    dated_ids = []
+    with open_parquet(dump) as source:
+        for group in source.groups[:1]:
+            head = next(source.batches(group, ["id", "created_utc"], HEAD_LINES))
+            for name, created in zip(*(json_values(key, head[key]) for key in ("id", "created_utc")), strict=True):
+                with suppress(TypeError, *UNREADABLE):
+                    dated_ids.append(DatedId(int(name, 36), to_int(created)))
+    return dated_ids
+
+
 class MonthIndex:
     """Finds the dump files that can hold given ids."""
 
@@ -57,16 +72,19 @@ class MonthIndex:
         self.dumps = dumps
         self.dated: dict[Dump, str] = {}
         dated_ids = []
+        heads: dict[object, list[DatedId]] = {}
         for dump in dumps:
             if dump.month and dump.month <= IDS_RISE_UNTIL:
-                head = first_ids(dump, max_line_bytes)
+                # One part stands for a month's whole folder, since a mirror has thousands and may be remote.
+                whole = (dump.month, dump.file.uri.rpartition("/")[0]) if dump.is_parquet else dump
+                head = heads[whole] = heads.get(whole) or first_ids(dump, max_line_bytes)
                 # A file whose lines are not of its month is not indexed, so it is always scanned.
                 if head and all(
                     -MARGIN_SECONDS < dated.second - month_start(dump.month) < 33 * MARGIN_SECONDS for dated in head
                 ):
                     self.dated[dump] = dump.month
                     dated_ids += head
-        self.dated_ids = sorted(dated_ids)
+        self.dated_ids = sorted(set(dated_ids))
         if any(later.second < earlier.second - MARGIN_SECONDS for earlier, later in pairwise(self.dated_ids)):
             self.dated, self.dated_ids = {}, []  # these ids do not rise with time
 

@@ -53,6 +53,8 @@ class CommentLine(Struct, gc=False):
     media: Any = None
     media_metadata: Any = None
     meta: Retrieval | None = msgspec.field(default=None, name="_meta")
+    # Not Reddit's: it marks a record whose source could not show edits.
+    edits_unknown: bool | None = msgspec.field(default=None, name="_edits_unknown")
 
     def parent(self) -> str | None:
         """The parent comment's id, or None for a top-level comment. Some dumps give it as a decimal number."""
@@ -89,6 +91,7 @@ class CommentLine(Struct, gc=False):
             bool(self.media or self.media_metadata),
             is_gone(body) or is_gone(author),
             takedown,
+            self.edits_unknown,
         )
 
 
@@ -115,6 +118,8 @@ class SubmissionLine(Struct):
     gallery_data: Any = None
     preview: Any = None
     meta: Retrieval | None = msgspec.field(default=None, name="_meta")
+    # Not Reddit's: it marks a record whose source could not show `distinguished`.
+    marks_unknown: bool | None = msgspec.field(default=None, name="_marks_unknown")
 
     def record(self) -> Submission:
         """Convert to a `Submission`. One that was taken down keeps only its id, time and subreddit."""
@@ -142,6 +147,7 @@ class SubmissionLine(Struct):
             image_urls=image_urls(
                 self.media_metadata, self.gallery_data, self.url, media, None if self.is_self else self.preview
             ),
+            marks_unknown=self.marks_unknown,
         )
 
 

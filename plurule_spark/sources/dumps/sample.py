@@ -5,12 +5,15 @@ import os
 import re
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import zstandard
 from numpy.typing import NDArray
 from stringzilla import Str
@@ -19,9 +22,12 @@ from plurule_spark import files
 from plurule_spark.config import Scan, Settings
 from plurule_spark.errors import UserError
 from plurule_spark.progress import bar, say
-from plurule_spark.sources.dumps.find import ENDING, Dump, find_dumps, of_subreddits
-from plurule_spark.sources.dumps.read import Selection, WantedIds, read
+from plurule_spark.sources.dumps.find import ENDING, Dump, find_dumps, named_dump, of_subreddits
+from plurule_spark.sources.dumps.parquet.file import REFUSED, WHY_REFUSED
+from plurule_spark.sources.dumps.parquet.read import read_parquet
+from plurule_spark.sources.dumps.read import read_json
 from plurule_spark.sources.dumps.search import SCRAMBLE, IdSearch, Keys, key_of, keys_of
+from plurule_spark.sources.dumps.selections import Selection, WantedIds
 from plurule_spark.spark.session import local_cores
 
 LOWER_CASE = np.uint64(0x2020202020202020)
@@ -58,6 +64,13 @@ class Discussions:
         self.subreddits, self.share = set(subreddits), ShareOfDiscussions(share, seed)
         by_name = CaseInsensitiveSearch("subreddit", np.unique(keys_of(subreddits) | LOWER_CASE))
         self.search = WantedIds(by_name if subreddits else self.share)
+        self.column = self.search.column
+
+    def mask(self, values: pa.Array) -> NDArray[np.bool_]:
+        return self.search.mask(values)
+
+    def may_lie_between(self, least: bytes, greatest: bytes) -> bool:
+        return True  # neither a hash nor a name in any letter case has bounds
 
     def find(self, buffer: bytearray, text: Str, lines: int) -> list[int] | None:
         return self.search.find(buffer, text, lines)
@@ -71,23 +84,52 @@ class Discussions:
 
 def copy_lines(dump: Dump, selection: Selection, limits: Scan, target: Path) -> tuple[Counter[str], set[str]]:
     """Copy a dump's selected lines to `target`. Return the counts, and the ids of the copied discussions."""
-    counts, lines, discussions = Counter[str](), list[bytearray](), set[str]()
+    counts, discussions = Counter[str](), set[str]()
     target.parent.mkdir(parents=True, exist_ok=True)
-    with zstandard.ZstdCompressor(write_checksum=True).stream_writer(target.open("wb")) as stream:
-        for records in read(dump, selection, limits, counts, kept_lines=lines):
-            stream.write(b"".join(line + b"\n" for line in lines))
-            lines.clear()
-            discussions.update(record.submission_id for record in records if dump.kind == "comments")
+    copy = copy_parquet if dump.is_parquet else copy_json
+    for records in copy(dump, selection, limits, counts, target):
+        discussions.update(record.submission_id for record in records if dump.kind == "comments")
     if not counts["kept"]:
-        target.unlink()
+        target.unlink(missing_ok=True)
     return counts, discussions
 
 
+def copy_json(dump: Dump, selection: Selection, limits: Scan, counts: Counter[str], target: Path) -> Iterator[Any]:
+    """Copy the selected lines unchanged, and yield their records."""
+    lines: list[bytearray] = []
+    with zstandard.ZstdCompressor(write_checksum=True).stream_writer(target.open("wb")) as stream:
+        for records in read_json(dump, selection, limits, counts, kept_lines=lines):
+            stream.write(b"".join(line + b"\n" for line in lines))
+            lines.clear()
+            yield records
+
+
+def copy_parquet(dump: Dump, selection: Selection, limits: Scan, counts: Counter[str], target: Path) -> Iterator[Any]:
+    """Copy the selected rows, and yield their records. The copy has the same columns, so it claims to know no more."""
+    rows: list[pa.RecordBatch] = []
+    writer = None
+    with ExitStack() as stack:
+        for records in read_parquet(dump, selection, limits, counts, kept_rows=rows):
+            writer = writer or stack.enter_context(pq.ParquetWriter(target, rows[0].schema, compression="zstd"))
+            writer.write_batch(rows.pop())
+            yield records
+
+
+def target_name(dump: Dump) -> str:
+    """A dump's own name, as .zst or .parquet. A part of a folder goes into a folder that is named like a dump."""
+    name = re.sub(f"(?i){ENDING}$", "", dump.file.name) + (".parquet" if dump.is_parquet else ".zst")
+    if named_dump(dump.file, dump.file.name):
+        return name
+    if dump.month:
+        return f"{'RC' if dump.kind == 'comments' else 'RS'}_{dump.month}/{name}"
+    return f"{dump.subreddit or 'all'}_{dump.kind}/{name}"
+
+
 def target_names(dumps: Sequence[Dump]) -> dict[Dump, str]:
-    """The output name of each dump: its of_kind, as .zst. Repeated names go into numbered folders."""
+    """The output name of each dump. Repeated names go into numbered folders."""
     seen, names = Counter[str](), {}
     for dump in dumps:
-        name = re.sub(f"(?i){ENDING}$", "", dump.file.name) + ".zst"
+        name = target_name(dump)
         seen[name] += 1
         names[dump] = name if seen[name] == 1 else f"{seen[name]}/{name}"
     return names
@@ -108,9 +150,11 @@ def copy_discussions(dumps: Sequence[Dump], selection: Selection, settings: Sett
                 }
                 for task in as_completed(tasks):
                     counts, found = task.result()
-                    totals.update({kind: counts["kept"], "unreadable": counts["unreadable"]})
+                    totals.update({kind: counts["kept"], "unreadable": counts["unreadable"], REFUSED: counts[REFUSED]})
                     discussions |= found
                     progress.update(tasks[task].file.size)
+                if not discussions and totals[REFUSED]:
+                    raise UserError(f"The sample would be empty. {WHY_REFUSED}")
                 if not discussions:
                     raise UserError("The sample would be empty. Raise --share, or check --subreddits.")
                 selection = WantedIds(IdSearch("id", keys_of(discussions)))
@@ -135,4 +179,6 @@ def sample(settings: Settings, places: Sequence[str], out: str, only: Sequence[s
             os.rename(partial / name, Path(out, name))
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+    if refused := totals.pop(REFUSED, 0):
+        say(f"{refused:,} records were left out. {WHY_REFUSED}")
     say(f"Wrote to {out}: " + ", ".join(f"{count:,} {what}" for what, count in totals.items()))

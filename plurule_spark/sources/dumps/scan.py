@@ -16,12 +16,14 @@ from plurule_spark.config import Scan
 from plurule_spark.errors import UserError
 from plurule_spark.progress import Meter, bar, say, watching
 from plurule_spark.schema.digest import digest
+from plurule_spark.schema.reddit import UNNAMED_IMAGE
 from plurule_spark.schema.tables import ROW_TYPES
 from plurule_spark.sources.dumps.find import Dump
-from plurule_spark.sources.dumps.read import Selection, WantedIds, is_too_unreadable
+from plurule_spark.sources.dumps.parquet.file import REFUSED, WHY_REFUSED, all_refused
 from plurule_spark.sources.dumps.records import RECORD_VERSION
 from plurule_spark.sources.dumps.scan_tasks import plan_groups, read_task
 from plurule_spark.sources.dumps.search import IdSearch, distinct, keys_of
+from plurule_spark.sources.dumps.selections import Selection, WantedIds, is_too_unreadable
 from plurule_spark.spark.compute import spark_schema
 from plurule_spark.spark.tasks import forget_archives, freeze_libraries
 from plurule_spark.storage.job import Counts, Job
@@ -29,7 +31,11 @@ from plurule_spark.storage.ledger import Ledger, ScannedFile
 
 LINES_WORTH_GUARDING = 100_000_000  # some minutes of scanning
 IDS_FOR_THE_DRIVER = 2_000_000  # 16 MB of keys, which the driver sorts faster than Spark plans a query
-SCAN_REASONS = {"duplicate": "Another copy of the record was kept.", "unreadable": "The line is not a JSON record."}
+SCAN_REASONS = {
+    "duplicate": "Another copy of the record was kept.",
+    "unreadable": "The line or row is not a record.",
+    REFUSED: WHY_REFUSED,
+}
 ID_SCAN_REASONS = {"not_needed": "The record is not part of any wanted discussion.", **SCAN_REASONS}
 
 
@@ -52,9 +58,12 @@ class CountsBySource(AccumulatorParam[dict[int, dict[str, int]]]):
 def best_copies(records: DataFrame) -> DataFrame:
     """One row per id. The choice depends on content alone, so not on file or partition order."""
     # A moderator's mark or an edit that any copy shows must not be lost to a copy taken earlier.
+    # After those, a copy from a source with all its columns wins.
     marks = [F.col("distinguished").isNull()]
     if "is_edited" in records.columns:
-        marks.append(~F.col("is_edited"))
+        marks += [~F.col("is_edited"), F.col("edits_unknown").isNotNull()]
+    else:
+        marks += [F.col("marks_unknown").isNotNull(), F.array_contains("image_urls", UNNAMED_IMAGE)]
     copies = Window.partitionBy("id")
     order = copies.orderBy(~F.col("takedown").eqNullSafe("withdrawn"), "is_gone", *marks, *records.columns)
     ranked = records.withColumn("rank", F.row_number().over(order))
@@ -99,6 +108,7 @@ class Scanner:
                     self.read_group(tasks, shared, limits, meters)
         shared.unpersist()
         self.write_notes(len(unread))
+        self.report_refused()
         return self.counts(self.remove_duplicates())
 
     def scan_for_ids(
@@ -121,6 +131,17 @@ class Scanner:
             self.notes["remarks"] = [
                 f"{len(incomplete):,} absent file(s), such as {incomplete[0]}, were not searched for new discussions"
             ]
+
+    def report_refused(self) -> None:
+        """Say how many records were refused for lack of `_meta`, and stop if that leaves nothing."""
+        counts = [file.counts for file in self.ledger.files.values()]
+        refused, lines, kept = (sum(own.get(key, 0) for own in counts) for key in (REFUSED, "lines", "kept"))
+        if not refused:
+            return
+        first = min(file.uri for file in self.ledger.files.values() if file.counts.get(REFUSED))
+        if refused == lines or (self.table == "mod_replies" and not kept):
+            raise all_refused(first)
+        self.notes.setdefault("remarks", []).append(f"{refused:,} left out, as in {first}. {WHY_REFUSED}")
 
     def counts(self, kept: int) -> Counts:
         """The number of scanned lines by drop reason. The key None has the rows that are kept."""

@@ -14,7 +14,8 @@ from plurule_spark.progress import Meter
 from plurule_spark.schema.arrow import to_batch
 from plurule_spark.schema.tables import ROW_TYPES
 from plurule_spark.sources.dumps.find import Dump
-from plurule_spark.sources.dumps.read import Selection, read
+from plurule_spark.sources.dumps.read import read
+from plurule_spark.sources.dumps.selections import Selection
 
 BATCH_ROWS = 2048  # few enough to be in the CPU's cache still when they become columns
 TASK_BYTES = 256 << 20

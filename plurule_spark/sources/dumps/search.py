@@ -15,6 +15,7 @@ BEFORE_VALUE = np.zeros(256, np.int64)
 BEFORE_VALUE[list(b' \t:"')] = 1
 SUBMISSION_PREFIX = int.from_bytes(b"t3_", "little")
 LOW_BITS, HIGH_BITS, QUOTES = (np.uint64(0x0101010101010101 * byte) for byte in (1, 0x80, ord('"')))
+FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)  # masks, by length
 SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -34,6 +35,18 @@ def keys_of(ids: Iterable[str] | pa.Array) -> Keys:
     padded = pc.ascii_rpad(pa.array(ids, pa.string()), 8, "\0").cast(pa.binary())
     heads = pc.binary_slice(padded, 0, 8).cast(pa.binary(8))
     return distinct(np.frombuffer(heads.buffers()[1], "<u8", len(heads)))
+
+
+def key_column(values: pa.Array) -> Keys:
+    """The key of each string in turn, without the prefix t3_. A null has the key 0."""
+    _, offset_bytes, text = values.fill_null("").buffers() if values.null_count else values.buffers()
+    first = 0 if values.null_count else values.offset
+    offsets = np.frombuffer(offset_bytes, np.int32, len(values) + 1, 4 * first)
+    padded = b"".join([text or b"", bytes(16)])
+    words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+    starts, ends = offsets[:-1].astype(np.int64), offsets[1:]
+    starts[(words[starts] & FIRST_BYTES[3]) == SUBMISSION_PREFIX] += 3
+    return words[starts] & FIRST_BYTES.take(ends - starts, mode="clip")
 
 
 def distinct(keys: Keys) -> Keys:
@@ -67,6 +80,16 @@ class IdSearch:
         likely = keys[found]
         found[found] = self.keys.take(self.keys.searchsorted(likely), mode="clip") == likely
         return found
+
+    @cached_property
+    def alphabetical(self) -> Keys:
+        """The keys as big-endian numbers, which sort as their ids do."""
+        return np.sort(self.keys.byteswap())
+
+    def may_lie_between(self, least: bytes, greatest: bytes) -> bool:
+        """Whether a wanted id may lie between these two, inclusive, in alphabetical order."""
+        low, high = (np.uint64(int.from_bytes(bound[:8].ljust(8, b"\0"))) for bound in (least, greatest))
+        return bool(self.alphabetical.searchsorted(low) < self.alphabetical.searchsorted(high, "right"))
 
     def __contains__(self, name: str) -> bool:
         key = key_of(name)

@@ -1,5 +1,6 @@
 from plurule_spark.build.stages import images
 from plurule_spark.demo.sample import draw
+from plurule_spark.schema.reddit import UNNAMED_IMAGE
 from tests.rows import pair, submission
 from tests.servers import serving
 
@@ -20,3 +21,8 @@ def test_a_pair_that_lacks_an_image_is_dropped_and_force_asks_again_only_for_tho
     assert sorted(request.path for request in server.seen) == ["/busy", "/gone"]
     assert again["ok"] == found["ok"] and not any(row.drop_reason for row in again.values())
     assert "to_retry" not in run_stage.notes
+
+
+def test_an_image_that_the_dump_cannot_name_is_missing(run_stage):
+    found = run_stage(images.STAGE, pairs=[pair("m1")], submissions=[submission(image_urls=[UNNAMED_IMAGE])])
+    assert found["m1"].drop_reason == "image_unnamed"

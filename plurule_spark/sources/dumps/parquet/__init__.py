@@ -1,0 +1,1 @@
+"""Dumps in Parquet: the mirror's files, and those that users converted themselves."""

@@ -1,0 +1,106 @@
+"""Which records a scan keeps, and how many unreadable ones it allows, in JSON and Parquet alike."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from stringzilla import Str
+
+from plurule_spark.config import Scan
+from plurule_spark.sources.dumps.records import CommentLine
+from plurule_spark.sources.dumps.search import IdSearch, ends_of, key_column
+from plurule_spark.sources.reddit.text import is_gone
+
+
+class Selection(Protocol):
+    """Decides which lines a scan keeps: a quick search proposes some, then `drop_reason` checks each of those.
+
+    The search is `find` in the bytes of JSON, and `mask` in the Parquet column named `column`.
+    """
+
+    column: str
+
+    def mask(self, values: pa.Array) -> NDArray[np.bool_]:
+        """Which of the column's values may be those of a wanted row."""
+
+    def may_lie_between(self, least: bytes, greatest: bytes) -> bool:
+        """Whether a row group whose values have these bounds can hold a wanted row."""
+
+    def find(self, buffer: bytearray, text: Str, lines: int) -> list[int] | None:
+        """An offset inside each line that may be wanted, or None to have every line parsed."""
+
+    def drop_reason(self, line: Any, was_found: bool) -> str | None:
+        """None to keep a parsed line, a reason to drop and count it, or "" to drop it uncounted.
+
+        `was_found` says whether `find` matched the line, as opposed to its whole block being parsed.
+        """
+
+
+class ModeratorReplies:
+    """Selects human moderators' replies to comments, in these subreddits or, if none is given, in all."""
+
+    column = "distinguished"
+
+    def __init__(self, bot_names: Collection[str], subreddits: Collection[str]) -> None:
+        self.bot = re.compile("|".join(re.escape(name.lower()) for name in bot_names) or "(?!)")
+        self.subreddits = frozenset(subreddits)
+
+    def mask(self, values: pa.Array) -> NDArray[np.bool_]:
+        return np.asarray(pc.equal(values, "moderator").fill_null(False))
+
+    def may_lie_between(self, least: bytes, greatest: bytes) -> bool:
+        return least <= b"moderator" <= greatest
+
+    def find(self, buffer: bytearray, text: Str, lines: int) -> list[int]:
+        # The value alone, because some dumps have a space after each colon.
+        return list(ends_of(b'"moderator"', text).tolist())
+
+    def drop_reason(self, line: CommentLine, was_found: bool) -> str | None:
+        if line.distinguished != "moderator":
+            return ""
+        if self.subreddits and line.subreddit.lower() not in self.subreddits:
+            return "other_subreddit"
+        if line.parent() is None:
+            return "not_a_reply"
+        if not line.author or is_gone(line.author):
+            return "author_gone"
+        return "bot" if self.bot.search(line.author.lower()) else None
+
+
+class WantedIds:
+    """Selects the lines that an `IdSearch` matches."""
+
+    def __init__(self, search: IdSearch) -> None:
+        self.search, self.column = search, search.field
+        # An `id` can also belong to an award or a crosspost's parent. `link_id` is never nested.
+        self.can_be_nested = search.field != "link_id"
+
+    def mask(self, values: pa.Array) -> NDArray[np.bool_]:
+        return self.search.holds(key_column(values))
+
+    def may_lie_between(self, least: bytes, greatest: bytes) -> bool:
+        if self.column == "link_id":
+            if not least.startswith(b"t3_") or not greatest.startswith(b"t3_"):
+                return True
+            least, greatest = least[3:], greatest[3:]
+        return self.search.may_lie_between(least, greatest)
+
+    def find(self, buffer: bytearray, text: Str, lines: int) -> list[int] | None:
+        offsets, seen = self.search.find(buffer, text)
+        return offsets if seen >= lines else None
+
+    def drop_reason(self, line: Any, was_found: bool) -> str | None:
+        if was_found and not self.can_be_nested:
+            return None
+        return None if getattr(line, self.search.field).removeprefix("t3_") in self.search else ""
+
+
+def is_too_unreadable(counts: Mapping[str, int], limits: Scan) -> bool:
+    """Whether a file's share of unreadable lines is over `scan.max_unreadable_share`."""
+    bad, total, share = counts.get("unreadable", 0), counts.get("lines", 0), limits.max_unreadable_share
+    # One stray line in a tiny file should not stop a scan of 80,000 files.
+    return bad > share * total and (bad > 1 or bad == total or not share)
