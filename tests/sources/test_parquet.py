@@ -222,7 +222,9 @@ def test_real_comments_give_the_same_pairs_and_unknown_edits_are_counted(spark, 
     (own := tmp_path / "own").mkdir()
     for kind in MIRROR_COLUMNS:
         records = list(map(json.loads, read_zst(source / f"ethfinance_{kind}.zst").rstrip().split(b"\n")))
-        by_duckdb(records, own / f"ethfinance_{kind}.parquet")
+        # The real dumps have this from 2023-11 on, and these records were flattened without it.
+        marked = [row | {"_meta": {"retrieved_2nd_on": LATE}} if row["created_utc"] >= LATE else row for row in records]
+        by_duckdb(marked, own / f"ethfinance_{kind}.parquet")
         write_mirror(tmp_path / "mirror", kind, [row | {"created_utc": int(row["created_utc"])} for row in records])
     settings = {"match.min_score": -1, "match.ambiguous_score": 1, "candidates.allow_unknown_edits": True}
     settings |= {"verify.enabled": False, "cluster.enabled": False, "images.enabled": False}
@@ -234,7 +236,9 @@ def test_real_comments_give_the_same_pairs_and_unknown_edits_are_counted(spark, 
 
     project.build(tmp_path / "mirror", rules)
     found = audit(project.workspace)
-    assert found.counts["unknown_edits"] == found.counts["unknown_post_marks"] == found.instances >= 41
+    assert (
+        found.counts["unknown_edits"] == found.counts["unknown_post_marks"] == found.instances == 30
+    )  # before 2023-11
     project.export(tmp_path / "export", "release")
     assert f"For {found.instances} of {found.instances} instances" in (tmp_path / "export/README.md").read_text()
 
