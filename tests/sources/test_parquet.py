@@ -236,9 +236,8 @@ def test_real_comments_give_the_same_pairs_and_unknown_edits_are_counted(spark, 
 
     project.build(tmp_path / "mirror", rules)
     found = audit(project.workspace)
-    assert (
-        found.counts["unknown_edits"] == found.counts["unknown_post_marks"] == found.instances == 30
-    )  # before 2023-11
+    # Without those from 2023-11 on, and with those whose edit went unseen.
+    assert found.counts["unknown_edits"] == found.counts["unknown_post_marks"] == found.instances == 37
     project.export(tmp_path / "export", "release")
     assert f"For {found.instances} of {found.instances} instances" in (tmp_path / "export/README.md").read_text()
 
