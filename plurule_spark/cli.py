@@ -50,7 +50,7 @@ COMMAND_TYPES: dict[Any, Any] = {
     Place: Annotated[Path, Parameter(converter=as_typed)],
     Place | None: Annotated[Path | None, Parameter(converter=as_typed)],
     Places: Annotated[list[Path], Parameter(converter=as_typed, consume_multiple=(1, None), metavar="PATH...")],
-    Names: Annotated[list[str], Parameter(metavar="NAME")],
+    Names: Annotated[list[str], Parameter(consume_multiple=(1, None), metavar="NAME...")],
     Date: Annotated[str, Parameter(metavar="DATE")],
     Date | None: Annotated[str | None, Parameter(metavar="DATE")],
     int: Annotated[int, Parameter(converter=whole_number)],

@@ -80,7 +80,6 @@ def test_a_command_line_reaches_its_method_as_typed(line, expected):
         (["show", ""], "empty"),
         (["build", "--dumps"], "--dumps"),
         (["build", "--dumps", "--dry-run"], "--dumps"),
-        (["build", "--subreddits", "a", "b"], "b"),
         (["eval"], "--model"),
         (["import"], "FILES"),
         (["eval", "--model", "a", "--limit", "0.5"], "--limit"),

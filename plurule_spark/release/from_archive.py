@@ -47,11 +47,13 @@ class ArchiveJournal:
                 write_entries(self.folder, records)
                 progress.update(asked)
 
-    def keep_only_ids(self) -> None:
-        """Drop the records' text, once `instances` has it."""
-        if files.names_in(self.folder):
+    def keep_only_ids(self, saved: Collection[str]) -> None:
+        """Drop the text of the records with these ids, which `instances` now has."""
+        if earlier := files.names_in(self.folder):
             files.write_bytes(self.ids_path, msgspec.json.encode(sorted(self.answered())))
-            files.remove(self.folder)
+            write_entries(self.folder, [record for record in self.records() if record.id not in saved])
+            for name in earlier:
+                files.remove(f"{self.folder}/{name}")
 
 
 def archive_plan(ids: Mapping[Kind, list[str]], requests_per_second: float, full_list: bool) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
+from plurule_spark import files
 from plurule_spark.dataset.counts import dataset_text
 from plurule_spark.dataset.images import ImageStore, Post, gather_images
 from plurule_spark.errors import UserError
@@ -81,10 +82,13 @@ class Hydration:
                     self.journals[kind].fetch(archive, ids)
             finally:
                 self.read_journals()
+        if archive.unreadable:
+            say(f"{archive.unreadable:,} record(s) from the archive could not be read, and count as missing.")
 
     def save(self, started: float) -> None:
         """Give the instances the records that were found, and write them if anything has changed."""
         comments, posts = self.records["comments"], self.records["submissions"]
+        images_before = {picture.sha256 for row in self.everything for picture in row.images}
         chosen = {row.mod_comment_id for row in self.instances}
         for row in self.everything:
             if row.mod_comment_id in chosen:
@@ -96,6 +100,10 @@ class Hydration:
         if (now := digest(self.everything)) != self.saved_digest:
             save_release(self.job, self.everything, started, self.job.workspace.manifest.stages["instances"].notes)
             self.saved_digest = now
+        if any(record.takedown == "withdrawn" for record in (*comments.values(), *posts.values())):
+            self.job.delete_history("instances")
+            for name in images_before - {picture.sha256 for row in self.everything for picture in row.images}:
+                files.remove(f"{self.job.workspace.media}/{name}")
 
     def found_any(self) -> bool:
         return any(self.wanted[kind].keys() & self.records[kind].keys() for kind in KINDS)
@@ -137,17 +145,20 @@ def hydrate(
             hydration.save(started)
             raise
         hydration.save(started)  # now, as the images can take far longer than the text
-        for journal in hydration.journals.values():
-            journal.keep_only_ids()
+        for kind, journal in hydration.journals.items():
+            journal.keep_only_ids(saved=hydration.wanted[kind])
         failures = add_images(job, hydration.instances)
         hydration.save(started)
     say(dataset_text(workspace, job.settings))
     if failures:
         say(f"Images: {failures['gone']:,} gone, and {failures['try_later']:,} that the next hydrate tries again.")
-    source, other = ("The archive holds", "with --dumps") if dumps is None else ("These dumps hold", "without --dumps")
+    if dumps is None:
+        nothing_found = "The archive holds none of the release's records. Check archive.url."
+        cure = "Repeating the command asks again for missing records, and --dumps may have them."
+    else:
+        nothing_found = "These dumps hold none of the release's records. --dry-run lists the files that are needed."
+        cure = "--dry-run lists the dumps that may hold it, and hydrate without --dumps asks the archive."
     if not hydration.found_any():
-        raise UserError(
-            f"{source} none of the release's records. Check {'archive.url' if dumps is None else '--dry-run'}."
-        )
+        raise UserError(nothing_found)
     if without := sum(not instance.has_text for instance in hydration.instances):
-        say(f"{without:,} instances lack text, and eval leaves them out. hydrate {other} may find more.")
+        say(f"{without:,} instances lack text, and eval leaves them out. {cure}")

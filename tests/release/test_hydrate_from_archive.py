@@ -7,11 +7,14 @@ import subprocess
 import threading
 from types import SimpleNamespace
 
+import pyarrow.parquet as pq
 import pytest
 
 from plurule_spark.api import PluRule
 from plurule_spark.errors import UserError
+from plurule_spark.release.from_archive import ArchiveJournal
 from plurule_spark.schema.instance import Instance
+from plurule_spark.sources.archive.client import Archive
 from tests.archive import ERROR_PAGE, TIMEOUT, ScriptedArchive, asking
 from tests.helpers import PLURULE, plurule, read_zst, shared, write_dump
 
@@ -93,6 +96,22 @@ def test_a_failure_is_not_taken_for_absent_comments(normvio, workspace, reply):
     assert instances(project) == normvio.instances and had and not had & set(asked(archive))
 
 
+def test_stray_records_are_reported_and_another_split_loses_no_saved_reply(normvio, workspace, capsys):
+    stray = sorted(row["id"] for row in normvio.comments)[:2]
+    archive = ScriptedArchive(
+        [{"id": row["id"], "created_utc": 1} if row["id"] in stray else row for row in normvio.comments], normvio.posts
+    )
+    with asking(archive, workspace) as project:
+        with project.job().writing():
+            train = [name for row in normvio.instances if row.split == "train" for name in row.violating_thread_ids]
+            ArchiveJournal(project.workspace, "comments").fetch(Archive(project.settings.archive), train)
+        project.hydrate(split="val")
+        archive.log.clear()
+        project.hydrate()
+    assert set(train) & set(asked(archive)) <= set(stray)
+    assert "2 record(s) from the archive could not be read" in capsys.readouterr().out
+
+
 def test_it_resumes_after_a_kill(normvio, workspace):
     archive, stalled, killed = ScriptedArchive(normvio.comments, normvio.posts), threading.Event(), threading.Event()
 
@@ -112,12 +131,20 @@ def test_it_resumes_after_a_kill(normvio, workspace):
     assert instances(project) == normvio.instances and archive.log[3][2] == archive.log[2][2]
 
 
-def test_withdrawn_text_is_stored_nowhere(normvio, workspace):
+def test_withdrawn_text_is_stored_nowhere(normvio, workspace, spark, tmp_path):
     target = max((row.violating_thread[-1] for row in normvio.instances), key=lambda comment: len(comment.body))
     mark = {"_meta": {"was_deleted_later": True, "removal_type": "deleted"}}
     comments = [row | mark if row["id"] == target.id else row for row in normvio.comments]
+    recent = [row | {"created_utc": 1_710_000_000} for row in normvio.comments if row["id"] == target.id]
+    write_dump(tmp_path / "all_comments.zst", recent)
     with asking(ScriptedArchive(comments, normvio.posts), workspace) as project:
+        project.hydrate(tmp_path / "all_comments.zst")  # a copy that was taken before the mark
         project.hydrate()
+    assert not [
+        path
+        for path in workspace.glob("instances/*.parquet")
+        if repr(target.body) in str(pq.read_table(path)["violating_thread"].to_pylist())
+    ]
     (row,) = (row for row in instances(project) if row.violating_thread_ids[-1] == target.id)
     assert (row.has_text, row.violating_thread[-1].body) == (False, "[deleted]")
     assert not list(workspace.glob("_plurule/journal/archive/*/*"))

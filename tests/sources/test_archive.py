@@ -59,6 +59,28 @@ def test_a_second_that_no_pages_can_cover_is_refused(tmp_path):
         project.fetch_dumps("garden", "2021-01-01", "2021-01-02", tmp_path)
 
 
+def test_an_archive_that_is_behind_is_asked_again_and_one_empty_reply_ends_nothing(tmp_path, capsys):
+    comments = spread(450)
+    with asking(ScriptedArchive(comments[:200]), tmp_path) as project:
+        project.fetch_dumps("garden", "2021-01-01", "2021-01-04", tmp_path)
+    assert "200 records, for 2021-01-01 up to 2021-01-02 09:10\n  The archive has no later" in capsys.readouterr().out
+    archive = ScriptedArchive(comments, auto=(100, 100))
+    archive.fault = lambda number, *_: number == 2 and (200, {"data": []})
+    with asking(archive, tmp_path) as project:
+        project.fetch_dumps("garden", "2021-01-01", "2021-01-04", tmp_path)
+    assert saved(tmp_path) == between(comments, 0, JANUARY + 3 * DAY)
+
+
+@pytest.mark.parametrize("seconds", range(7, 13))
+def test_a_full_page_that_timeouts_made_small_is_not_taken_for_the_last(tmp_path, seconds):
+    times = [JANUARY + second for second in range(seconds) for _ in range(24)] + [JANUARY + seconds] * 40
+    archive = ScriptedArchive(comments := [comment(f"c{n}", created_utc=second) for n, second in enumerate(times)])
+    archive.fault = lambda number, *_: number <= 3 and TIMEOUT
+    with asking(archive, tmp_path) as project:
+        project.fetch_dumps("garden", "2021-01-01", "2021-01-02", tmp_path)
+    assert len(saved(tmp_path)) == len(comments)
+
+
 def test_a_later_date_fetches_only_the_rest_and_young_records_are_left_out(tmp_path, capsys):
     now = int(time.time())
     comments = [
@@ -66,7 +88,7 @@ def test_a_later_date_fetches_only_the_rest_and_young_records_are_left_out(tmp_p
         comment("settled", created_utc=now - 37 * 3600),
         comment("young", created_utc=now - 35 * 3600),
     ]
-    with asking(archive := ScriptedArchive(comments), tmp_path) as project:
+    with asking(archive := ScriptedArchive(comments, [POST | {"created_utc": now - 60}]), tmp_path) as project:
         project.fetch_dumps("garden", "2021-01-01", "2021-01-05", tmp_path)
         archive.log.clear()
         project.fetch_dumps("garden", "2021-01-01", "2021-01-05", tmp_path)
@@ -84,8 +106,12 @@ def test_the_limit_stops_it_resumably_and_the_folder_is_no_dump_set_until_then(t
         with pytest.raises(UserError, match="unfinished. Repeat its fetch-dumps"):
             find_dumps([str(tmp_path)])
         assert not list(tmp_path.rglob("*.zst"))
+        with pytest.raises(UserError, match="no record of r/other"):
+            project.fetch_dumps("other", "2021-01-01", "2021-02-01", tmp_path)
+        assert (tmp_path / "fetch-dumps.unfinished").read_text() == "garden"
+        project.settings.archive.max_requests = 100
         project.fetch_dumps("garden", "2021-01-01", "2021-02-01", tmp_path)
-    assert saved(tmp_path) == between(comments, 0, 2 * JANUARY) and len(archive.log) <= 16
+    assert saved(tmp_path) == between(comments, 0, 2 * JANUARY) and len(archive.log) <= 22
     assert len(find_dumps([str(tmp_path)])[0]) == 2
 
 
@@ -99,7 +125,7 @@ def test_the_limit_stops_it_resumably_and_the_folder_is_no_dump_set_until_then(t
         ((200, {"results": []}), "API may have changed"),
         ((200, {"data": [], "error": "Database is down"}), "Database is down"),
         ((404, {"data": []}), "HTTP 404"),
-        ((200, {"data": [{"name": "t1_c1"}]}), "cannot be read"),
+        ((200, {"data": [{"name": "t1_c1"}]}), "no id or time"),
         ((200, {"data": spread(3)}), "from other dates"),
         (TIMEOUT, "keeps timing out"),
         ((429, b"", {"x-ratelimit-reset": 3600}), "pause of 60 minutes"),

@@ -4,17 +4,17 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx
 
 from plurule_spark import __version__, config
 from plurule_spark.errors import UserError
+from plurule_spark.progress import say
 
 USER_AGENT = f"plurule-spark/{__version__} (builds the PluRule benchmark, arXiv:2605.17187)"
 # The archive fetches a record again after this long. Until then it has no real score and no takedown mark.
 SETTLING_SECONDS = 36 * 3600
-LONGEST_WAIT_SECONDS = 900
+SILENT_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 5, 900
 SUCCESSES_BEFORE_GROWING = 10
 Record = dict[str, Any]
 
@@ -50,10 +50,14 @@ class BatchSize:
 
 class Archive:
     def __init__(self, settings: config.Archive) -> None:
-        url = urlsplit(settings.url)
-        if url.scheme not in ("http", "https") or not url.hostname:
-            raise UserError("Setting archive.url must be an address that starts with https:// or http://.")
-        self.settings, self.host = settings, url.netloc.rpartition("@")[2]
+        try:
+            url = httpx.URL(settings.url)
+        except httpx.InvalidURL:
+            url = httpx.URL()
+        if url.scheme not in ("http", "https") or not url.host:
+            raise UserError("Setting archive.url must be an address such as https://HOST or http://HOST:PORT.")
+        self.settings, self.host = settings, url.netloc.decode()
+        self.unreadable = 0  # records that came and could not be read
         self.client = httpx.Client(
             base_url=settings.url, headers={"User-Agent": USER_AGENT}, timeout=settings.timeout_seconds
         )
@@ -99,6 +103,8 @@ class Archive:
         wait = self.next_request - time.monotonic()
         if wait > LONGEST_WAIT_SECONDS:
             raise ArchiveError(self.failure(f"asks for a pause of {wait / 60:.0f} minutes"))
+        if wait > SILENT_WAIT_SECONDS:
+            say(f"Waiting {wait:.0f} seconds for the archive.")
         time.sleep(max(0.0, wait))
         self.hold_off(1.02 / self.settings.requests_per_second)  # a little over, as requests do not travel evenly
         self.requests += 1

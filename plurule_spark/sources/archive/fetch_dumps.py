@@ -8,7 +8,6 @@ import calendar
 import datetime
 import json
 import os
-import shutil
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -80,8 +79,10 @@ class Download:
             yield from lines_within(new_spans, zstandard.decompress(files.read_bytes(self.page_path(page))))
 
     def finish(self, span: Span) -> int | None:
-        """Write the file anew with the span's pages, and return its number of records. None if it held them all."""
-        if not (new_spans := without(span, self.finished)):
+        """Write the file anew with the span's saved pages, and return its number of records. None if it has them."""
+        not_fetched = without(span, self.saved_pages())
+        new_spans = without(span, self.finished + not_fetched)
+        if not new_spans and self.path.exists():
             return None
         partial, count = self.spans_path.with_suffix(".partial"), 0
         with zstandard.ZstdCompressor(write_checksum=True).stream_writer(partial.open("wb")) as stream:
@@ -97,11 +98,17 @@ class Download:
                 os.remove(self.page_path(page))
         return count
 
+    def describe(self) -> str:
+        """The dates that the file holds."""
+        whole = Span(min(self.finished).start, max(self.finished).end) if self.finished else Span(0, 0)
+        held = without(whole, without(whole, self.finished))
+        return ", and ".join(f"{moment(span.start)} up to {moment(span.end)}" for span in held) or "no date"
+
     def save_spans(self) -> None:
         files.write_bytes(str(self.spans_path), msgspec.json.encode(self.finished))
 
     def is_empty(self) -> bool:
-        """Whether nothing is finished and no saved page holds a record."""
+        """Whether nothing is finished, and no saved page holds a record."""
         pages = map(self.page_path, self.saved_pages())
         return not self.finished and not any(zstandard.decompress(files.read_bytes(page)) for page in pages)
 
@@ -141,17 +148,29 @@ def fetch_pages(archive: Archive, downloads: Sequence[Download], span: Span) -> 
     """Save every page of the span that is not yet had, within `archive.max_requests`."""
     todo = [(download, gap) for download in downloads for gap in download.missing(span)]
     with bar("fetching", sum(gap.end - gap.start for _, gap in todo) // DAY, " days") as progress:
-        for number, (download, gap) in enumerate(todo, 1):
+        for download, gap in todo:
             for part, records in Pager(archive, download.subreddit, download.kind).pages(gap):
                 download.save_page(part, map(dump_line, records))
                 progress.update(part.end // DAY - part.start // DAY)
-                is_done = number == len(todo) and part.end == gap.end
-                if archive.requests >= archive.settings.max_requests and not is_done:
+                if archive.requests >= archive.settings.max_requests and (download, part.end) != (
+                    todo[-1][0],
+                    todo[-1][1].end,
+                ):
                     raise UserError(
                         f"Stopped after {archive.requests:,} requests (archive.max_requests), at {moment(part.end)} in "
                         f"the {download.kind} of r/{download.subreddit}. Repeat the command to resume. For this much, "
                         "the archive's owner asks that you use the monthly dumps, which its download page lists."
                     )
+
+
+def mark_unfinished(folder: Path, started: Iterable[str] = (), finished: Iterable[str] = ()) -> None:
+    """Keep the folder's marker, which lists the subreddits whose download has not finished."""
+    marker = folder / UNFINISHED_MARKER
+    earlier = marker.read_text().split() if marker.exists() else []
+    if pending := sorted({*earlier, *started}.difference(finished)):
+        files.write_bytes(str(marker), "\n".join(pending).encode())
+    else:
+        marker.unlink(missing_ok=True)
 
 
 def fetch_dumps(
@@ -170,19 +189,20 @@ def fetch_dumps(
     span, folder = wanted_span(after, before), Path(files.absolute(out))
     with closing(Archive(settings)) as archive, Lease(f"{folder}/.fetch-dumps/lease"):
         downloads = [Download(folder, subreddit, kind) for subreddit in subreddits for kind in PATHS]
-        marker = folder / UNFINISHED_MARKER
-        if any(without(span, download.finished) for download in downloads):
-            marker.write_text("plurule fetch-dumps has not finished here. Repeat its command.\n")
+        mark_unfinished(folder, started=[own.subreddit for own in downloads if without(span, own.finished)])
         fetch_pages(archive, downloads, span)
         unknown = [name for name in subreddits if all(own.is_empty() for own in downloads if own.subreddit == name)]
         for download in downloads:
             if download.subreddit in unknown:
-                shutil.rmtree(download.pages_folder)  # an archive that is catching up may have them next time
-            elif (count := download.finish(span)) is not None:
-                say(f"{download.path.name}: {count:,} records")
-        marker.unlink(missing_ok=True)
+                files.remove(str(download.pages_folder))
+                continue
+            count = download.finish(span)
+            state = "unchanged" if count is None else f"{count:,} records"
+            say(f"{download.path.name}: {state}, for {download.describe()}")
+            if without(span, download.finished):
+                say("  The archive has no later one. If it is behind, repeating the command gets the rest.")
+        mark_unfinished(folder, finished=subreddits)
     if unknown:
-        raise UserError(
-            f"The archive has no record of r/{unknown[0]} between these dates. Check the name and the dates."
-        )
-    say(f"{folder} holds {moment(span.start)} up to {moment(span.end)} (UTC), after {archive.requests:,} request(s).")
+        names = ", ".join(f"r/{name}" for name in unknown)
+        raise UserError(f"The archive has no record of {names} between these dates. Check the names and the dates.")
+    say(f"Finished after {archive.requests:,} request(s). Times are in UTC.")

@@ -9,8 +9,10 @@ from plurule_spark import config, files
 from plurule_spark.errors import UserError
 from plurule_spark.progress import bar, say
 from plurule_spark.sources.archive.client import Archive, Record
-from plurule_spark.sources.reddit.api import FAILED, FROM_ARCHIVE, saved_rules
+from plurule_spark.sources.dumps.records import UNREADABLE, Parser
+from plurule_spark.sources.reddit.api import FROM_ARCHIVE, saved_rules
 from plurule_spark.sources.reddit.text import check_subreddit_names
+from plurule_spark.sources.rules import Entry
 
 NAMES_PER_REQUEST = 250  # the API takes 1,000, but servers refuse an address of over 8 kB
 
@@ -19,11 +21,20 @@ def save(uri: str, record: Record) -> None:
     files.write_bytes(uri, json.dumps(record).encode())
 
 
+def checked(archive: Archive, line: Record) -> Entry:
+    """The line as a build will read it. One that a build would refuse is not saved."""
+    try:
+        return Parser(Entry)(json.dumps(line).encode())
+    except UNREADABLE as error:
+        raise archive.unexpected(f"rules that cannot be read ({str(error)[:100]})") from None
+
+
 def save_rules(archive: Archive, names: Sequence[str], folder: str) -> None:
     """Save the latest rules that the archive has of each subreddit. One that it lacks gets no file."""
     for batch, lines in archive.in_batches("/api/subreddits/rules", "subreddits", names, NAMES_PER_REQUEST):
         for line in lines:
-            if str(line.get("subreddit")).lower() not in batch or not isinstance(line.get("rules"), list):
+            entry = checked(archive, line)
+            if str(entry.subreddit).lower() not in batch or entry.rules is None:
                 raise archive.unexpected("something other than these subreddits' rules")
         for line in sorted(lines, key=lambda line: float(line.get("retrieved_on") or 0)):
             save(f"{folder}/{line['subreddit'].lower()}/rules.json", line | FROM_ARCHIVE)
@@ -33,7 +44,7 @@ def save_details(archive: Archive, name: str, folder: str) -> None:
     """Save a subreddit's title, description, language and adult flag, if the archive has them."""
     for _, lines in archive.in_batches("/api/subreddits/search", "subreddit", [name], largest=1):
         for line in lines:
-            if not isinstance(line.get("display_name"), str):
+            if checked(archive, line).display_name is None:
                 raise archive.unexpected("something other than a subreddit's details")
             if line["display_name"].lower() == name:
                 save(f"{folder}/{name}/about.json", line)
@@ -59,7 +70,7 @@ def fetch_rules(settings: config.Archive, names: Sequence[str], folder: str) -> 
 
     def needs_rules(name: str) -> bool:
         saved = saved_rules(folder, name)
-        return saved is None or saved.get("reason") == FAILED
+        return saved is None or ("reason" in saved and "rules" not in saved)  # Reddit refused
 
     with closing(Archive(settings)) as archive:
         save_rules(archive, list(filter(needs_rules, names)), folder)

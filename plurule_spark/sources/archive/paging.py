@@ -42,26 +42,30 @@ class Pager:
         self.archive, self.subreddit, self.kind = archive, subreddit, kind
         self.size = BatchSize(AUTO, smallest=25, retries=archive.settings.retries)
         self.after_is_inclusive = False
+        self.least_full_page = LARGEST_LIMIT  # for the limit of the last request
 
     def pages(self, span: Span) -> Iterator[tuple[Span, list[Record]]]:
-        """Consecutive parts of the span, each with all of its records."""
-        start = span.start
+        """Consecutive parts of the span, each with all of its records.
+
+        They end at the archive's last record if that lies in the span, since the archive may be catching up.
+        """
+        start, now = span.start, int(time.time())
         while start < span.end:
             page = self.page_from(start, span.end)
-            end = min(second_of(page[-1]), span.end) if page else span.end
+            if not page or second_of(page[-1]) == start:
+                page = self.page_from(start, now)  # only a later record proves that the span has no more
+            if not page:
+                return
+            end, is_last = min(second_of(page[-1]), span.end), False
             if end == start:
-                # The page lies within one second: it is the last of the span, or the second has more than fit.
-                is_last = len(page) < self.least_full_page() and not self.has_later(start, span.end)
-                end = span.end if is_last else start + 1
+                # The page lies within one second: it is the archive's last, or that second has more than fit.
+                end = start + 1
+                is_last = len(page) < self.least_full_page and not self.page_from(end, now)
                 page = page if is_last else self.crowded_second(start)
             yield Span(start, end), within(Span(start, end), page)
+            if is_last:
+                return
             start = end
-
-    def least_full_page(self) -> int:
-        return min(self.size.value, LARGEST_LIMIT)
-
-    def has_later(self, second: int, end: int) -> bool:
-        return second + 1 < end and bool(self.page_from(second + 1, end))
 
     def page_from(self, start: int, end: int) -> list[Record]:
         """The first records from `start` on. The page can reach the second `end`, and no further."""
@@ -108,6 +112,7 @@ class Pager:
                 break
             except QueryTimeoutError as timeout:
                 self.size.shrink(timeout, self.size.value)
+        self.least_full_page = min(self.size.value, LARGEST_LIMIT)
         self.size.note_success()
         if any(record.subreddit not in (None, self.subreddit) for record in readable(self.archive, self.kind, page)):
             raise self.archive.unexpected("another subreddit's records")

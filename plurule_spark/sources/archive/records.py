@@ -19,14 +19,16 @@ def dump_line(record: Record) -> bytes:
 
 
 def readable(archive: Archive, kind: Kind, records: Sequence[Record]) -> list[Any]:
-    """The records as Comments or Submissions. As in a dump, one stray record is left out and more are an error."""
+    """The records as Comments or Submissions. Stray ones that cannot be read are counted and left out."""
     parsed, problem = [], ""
     for record in records:
         try:
             parsed.append(PARSERS[kind](dump_line(record)).record())
         except UNREADABLE as error:
             problem = str(error)[:100]
-    if len(records) - len(parsed) > 1 or (records and not parsed):
+    unreadable = len(records) - len(parsed)
+    archive.unreadable += unreadable
+    if unreadable > max(1, len(records) / 10):
         raise archive.unexpected(f"{kind} that cannot be read ({problem})")
     return parsed
 

@@ -95,7 +95,8 @@ def find_dumps(places: Sequence[str], may_be_none: bool = False) -> tuple[list[D
             raise UserError(f"{file.uri} is part of a conversion that did not finish. Convert that dump again.")
         if file.name == UNFINISHED_MARKER:
             raise UserError(
-                f"The download into {file.uri.rpartition('/')[0]} is unfinished. Repeat its fetch-dumps command."
+                f"The download into {file.uri.rpartition('/')[0]} is unfinished. Repeat its fetch-dumps command, "
+                f"or delete {file.name} to do without the subreddits that it lists."
             )
         if file.name.endswith(".zst_blocks"):
             raise UserError(f"{file.uri} is a .zst_blocks container, which is not read. Use the .zst release.")
