@@ -46,6 +46,8 @@ def test_the_release_gives_the_papers_table_and_flaws(released):
         "compliant_through_violation": 147,
         "post_only_rule": 804,
         "rule_newer_than_comment": 322,
+        "unknown_edits": 0,
+        "unknown_post_marks": 0,
     }
     assert len(audit["ids"]["post_only_rule"]) == 804
 
