@@ -34,11 +34,12 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Two workers, whose idle torch threads must not spin on each other's cores.
 test: install lint
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadgroup
 
 test-cluster: install
-	$(BIN)/pytest tests/spark/test_standalone.py tests/spark/test_executors.py
+	$(BIN)/pytest tests/spark/check_standalone.py tests/spark/check_executors.py tests/spark/test_executors.py
 
 # These are too slow for `make test`.
 test-s3 test-faults test-install test-pack: test-%: install

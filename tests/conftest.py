@@ -13,6 +13,16 @@ from plurule_spark.spark import session
 from tests.helpers import shared
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep the tests that share a costly fixture in one worker, so that it is made once."""
+    for item in items:
+        if {"finished_demo", "mapped"} & set(item.fixturenames) or item.path.name == "test_clustering.py":
+            item.add_marker(pytest.mark.xdist_group("demo"))
+        else:
+            item.add_marker(pytest.mark.xdist_group(item.path.name))
+
+
 @pytest.fixture(autouse=True)
 def no_real_archive(monkeypatch):
     """A test that forgets to set archive.url fails, and does not reach the real service."""
