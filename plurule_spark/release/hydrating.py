@@ -150,7 +150,9 @@ def hydrate(
         failures = add_images(job, hydration.instances)
         hydration.save(started)
     say(dataset_text(workspace, job.settings))
-    if failures:
+    if failures["unnamed"]:
+        say(f"{failures['unnamed']:,} images are missing, as these dumps cannot name them. The archive may.")
+    if failures["gone"] or failures["try_later"]:
         say(f"Images: {failures['gone']:,} gone, and {failures['try_later']:,} that the next hydrate tries again.")
     if dumps is None:
         nothing_found = "The archive holds none of the release's records. Check archive.url."

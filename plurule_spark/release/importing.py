@@ -88,7 +88,9 @@ def best_by_id(records: Iterable[Record]) -> dict[str, Record]:
     best: dict[str, Record] = {}
     for record in records:
         other = best.get(record.id, record)
-        winner = max(record, other, key=lambda copy: (copy.takedown == "withdrawn", not copy.is_gone))
+        winner = max(
+            record, other, key=lambda copy: (copy.takedown == "withdrawn", not copy.is_gone, not copy.is_partial)
+        )
         best[record.id] = msgspec.structs.replace(winner, takedown=winner.takedown or record.takedown or other.takedown)
     return best
 

@@ -31,4 +31,6 @@ def could_change(record: Comment | Submission) -> bool:
     """Whether another copy could have the text that this one lacks, or show that it was taken down."""
     if record.takedown == "withdrawn":
         return False
+    if isinstance(record, Submission) and record.is_partial:
+        return True  # its source could not name its images
     return record.is_gone or record.created_utc >= TAKEDOWNS_MARKED_FROM
