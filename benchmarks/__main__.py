@@ -15,6 +15,7 @@ SUITES = {
     "evaluation": "evaluation",
     "judge": "judge",
     **dict.fromkeys(["hydrate", "readers", "layouts", "wanted_ids"], "scanning"),
+    "parquet": "parquet",
     "trees": "trees",
     "matching": "matching",
     "clusters": "clustering",
