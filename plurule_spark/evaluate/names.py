@@ -54,6 +54,15 @@ def minor_settings(run: Run) -> list[str]:
     return parts
 
 
+def with_id(name: str, run: Run) -> str:
+    return f"{name}-{run.run_id[:6]}"
+
+
+def namesakes(name: str, runs: Sequence[Run]) -> list[str]:
+    """The names of the runs that only their id sets apart from this name, as after a judge was trained again."""
+    return sorted(run.name for run in runs if run.name.casefold() == with_id(name, run).casefold())
+
+
 def candidates(run: Run, others: Sequence[Run]) -> Iterator[str]:
     """Names for a run, from the plainest on."""
     name = usual_name(run)
@@ -61,8 +70,8 @@ def candidates(run: Run, others: Sequence[Run]) -> Iterator[str]:
     shared = {part for other in others if other.name == name for part in minor_settings(other)}
     if differing := [part for part in minor_settings(run) if part not in shared]:
         yield "-".join([name, *differing])
-    yield f"{name}-{run.run_id[:6]}"
-    yield from (f"{name}-{run.run_id[:6]}-{number}" for number in count(2))
+    yield with_id(name, run)
+    yield from (f"{with_id(name, run)}-{number}" for number in count(2))
 
 
 def holder_of(name: str, runs: Sequence[Run]) -> Run | None:

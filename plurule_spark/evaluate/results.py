@@ -14,7 +14,7 @@ from plurule_spark.dataset.questions import AnswerKey, label_of_no_rule
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.bootstrap import Estimate
 from plurule_spark.evaluate.metrics import METRICS, RECALL_WEIGHTS
-from plurule_spark.evaluate.names import holder_of, method_name, name_older_runs
+from plurule_spark.evaluate.names import holder_of, method_name, name_older_runs, namesakes
 from plurule_spark.models.labels import READER_VERSION
 from plurule_spark.models.secrets import origin, without_secrets
 from plurule_spark.schema.arrow import to_table
@@ -36,6 +36,7 @@ class RunResult(Result):
     read_metrics: Callable[[], list[Metric]] = list
     outdated_because: str | None = None
     estimate: Sequence[str] = ()  # what a dry run would ask and cost
+    namesakes: Sequence[str] = ()  # where it was asked for by name: the runs that found that name taken
 
     def __getattr__(self, name: str) -> Any:
         if name in Run.__struct_fields__:
@@ -104,6 +105,8 @@ class RunResult(Result):
             remarks.append(f"LABELS MAY BE MISREAD until plurule rescore {self.run_id}")
         if self.outdated_because:
             remarks.append(f"OUTDATED: {self.outdated_because} since")
+        if self.namesakes:
+            remarks.append(f"ANOTHER VERSION of this method was run as {', '.join(self.namesakes)}")
         return remarks
 
     def __str__(self) -> str:
@@ -139,7 +142,7 @@ class RunResult(Result):
             return []
         seen, unseen = groups["seen"], groups["unseen"]
         return [
-            f"{level} accuracy: {interval(seen)} on {seen.instances:,} from train's subreddits, "
+            f"accuracy at the {level} level: {interval(seen)} on {seen.instances:,} from train's subreddits, "
             f"{interval(unseen)} on {unseen.instances:,} from others"
         ]
 
@@ -222,14 +225,18 @@ def read_runs(workspace: Workspace) -> list[RunResult]:
     ]
 
 
-def find_run(workspace: Workspace, name: str) -> RunResult:
-    """Find a run by its name or id, or else by its model or the start of its id where only one run has that."""
+def find_run(workspace: Workspace, name: str, exact: bool = False) -> RunResult:
+    """Find a run by its name or id. Unless `exact`, its model or the start of its id will do if one run has that."""
     every, name = read_runs(workspace), " ".join(name.split())
-    if holder := holder_of(name, [run.row for run in every]):
-        return next(run for run in every if run.row is holder)
-    found = [run for run in every if run.model == name] or [
-        run for run in every if name and run.run_id.startswith(name)
-    ]
+    rows, found = [run.row for run in every], []
+    if holder := holder_of(name, rows):
+        result = next(run for run in every if run.row is holder)
+        result.namesakes = namesakes(name, rows)
+        return result
+    if not exact:
+        found = [run for run in every if run.model == name] or [
+            run for run in every if name and run.run_id.startswith(name)
+        ]
     if len(found) != 1:
         choices = ", ".join(f"{run.name} ({run.run_id})" for run in found or every) or "none yet"
         raise UserError(f"{name} names {len(found)} runs. Give one run's name or id: {choices}.")

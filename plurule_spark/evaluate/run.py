@@ -8,10 +8,10 @@ from contextlib import nullcontext
 from msgspec import Struct
 
 from plurule_spark.dataset.groups import groupings
-from plurule_spark.dataset.questions import CONTEXTS, Question
+from plurule_spark.dataset.questions import CONTEXTS, Question, question_id
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.asking import ask_method, make_questions, mark
-from plurule_spark.evaluate.attempts import fresh_attempts, start_attempts
+from plurule_spark.evaluate.attempts import forget_attempts, fresh_attempts, start_attempts
 from plurule_spark.evaluate.methods import load_method
 from plurule_spark.evaluate.methods.base import Method, training_key
 from plurule_spark.evaluate.names import choose_name
@@ -25,6 +25,7 @@ from plurule_spark.schema.responses import NOT_ASKED
 from plurule_spark.schema.runs import Prediction, Run
 from plurule_spark.schema.tables import ROW_TYPES
 from plurule_spark.storage.job import Job
+from plurule_spark.storage.workspace import Workspace
 
 
 def evaluate(
@@ -47,7 +48,8 @@ def evaluate(
     with nullcontext() if dry_run else job.writing():
         description, runs = method.describe(), saved_runs(workspace)
         run, keys = plan_run(workspace, job.settings, method, description, split, limit)
-        run.name = choose_name(run, name, runs)
+        drafts = [other for other in runs if is_draft_of(workspace, other, run, method, contexts)]
+        run.name = choose_name(run, name, [other for other in runs if other not in drafts])
         earlier = next((saved for saved in runs if saved.run_id == run.run_id), None)
         # Levels that are asked one at a time add up to one run.
         has_other_levels = earlier is not None and not set(earlier.contexts) <= set(contexts)
@@ -84,6 +86,9 @@ def evaluate(
                 read_labels_again(job, run, other_levels)
             predictions += other_levels
         run.revisions = sorted(revisions)
+        for draft in drafts:
+            say(f"This has all the answers of the incomplete run {draft.run_id}, and replaces it.")
+            remove_run(job, draft)
         write_rows(job, "predictions", run, predictions)
         result = save_scores(job, run, predictions)
     if not run.is_complete:
@@ -93,6 +98,18 @@ def evaluate(
     if stop:
         raise stop
     return result
+
+
+def is_draft_of(workspace: Workspace, other: Run, run: Run, method: Method, contexts: Sequence[str]) -> bool:
+    """Whether `other` is an incomplete run that this one only adds answers to, as from a file that was filled in."""
+    if other.is_complete or other.run_id == run.run_id or not set(other.contexts) <= set(contexts):
+        return False
+    if (other.model, other.instances_version, other.limit) != (run.model, run.instances_version, run.limit):
+        return False
+    rows = read_predictions(workspace, other.run_id)
+    return method.adds_to(
+        {(question_id(row.mod_comment_id, row.side), row.context): row.label for row in rows if row.label}
+    )
 
 
 def count_trained_on(
@@ -164,6 +181,14 @@ def save_scores(job: Job, run: Run, predictions: Sequence[Prediction]) -> RunRes
     result = RunResult(run, [row for row in metrics if row.breakdown in HEADLINE], metrics.copy)
     say(str(result))
     return result
+
+
+def remove_run(job: Job, run: Run) -> None:
+    forget_attempts(job.workspace, run.run_id)
+    # First, so that no run is ever shown without its other rows.
+    write_runs(job, [other for other in saved_runs(job.workspace) if other.run_id != run.run_id])
+    for table in ("metrics", "predictions"):
+        write_rows(job, table, run, [])
 
 
 def write_runs(job: Job, runs: Sequence[Run]) -> None:

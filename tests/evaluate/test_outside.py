@@ -98,6 +98,38 @@ def test_a_missing_answer_is_unanswered_and_a_changed_file_shows_none_of_the_old
     assert run.row.name != whole.row.name
 
 
+@pytest.mark.parametrize("name", ["mine", None])
+def test_a_file_that_is_filled_in_replaces_its_incomplete_run(project, tmp_path, name):
+    def score(rows):
+        return project.evaluate(answers=saved(tmp_path / "a.csv", rows), context="comment", name=name)
+
+    rows, before = right_answers(project), {run.run_id for run in read_runs(project.workspace)}
+    for count in (2, 5):
+        with pytest.raises(UserError, match=f"{8 - count} unanswered"):
+            score(rows[:count])
+    run = score(rows)
+    assert (run.name, accuracies(run)) == (name or "answers/a", {"comment": 100})
+    for table in ("runs", "metrics", "predictions"):
+        assert set(project.workspace.count_by(table, "run_id")) == before | {run.run_id}
+
+
+def test_a_file_that_changes_an_answer_leaves_the_incomplete_run(project, tmp_path):
+    rows = right_answers(project)
+    with pytest.raises(UserError, match="7 unanswered"):
+        project.evaluate(answers=saved(tmp_path / "a.csv", [rows[0] | {"answer": NO_RULE}]), context="user", name="a")
+    with pytest.raises(UserError, match="is taken by run"):
+        project.evaluate(answers=saved(tmp_path / "a.csv", rows), context="user", name="a")
+
+
+def test_the_example_of_predict_in_the_docs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    section = (ROOT / "docs/own-method.md").read_text().partition("## Judge your own comments")[2]
+    comments, rules, command, output = re.findall(r"```\w*\n(.*?)```", section, re.S)
+    (tmp_path / "comments.csv").write_text(comments)
+    (tmp_path / "rules.jsonl").write_text(rules)
+    assert main(command.split()[1:]) == 0 and capsys.readouterr().out == output
+
+
 def test_answers_need_no_text_and_cover_what_could_be_exported(project, tmp_path):
     rows, instances = right_answers(project), project.workspace.rows("instances", Instance)
     for instance in instances:
@@ -179,6 +211,8 @@ def test_a_changed_function_replaces_every_level_of_its_run(project):
         ([0] * 8, "0 is no answer"),
         (["Be rude"] * 8, "'Be rude' is no option"),
         ([Answer("(a)", [3.0, -2.0])] * 8, "from 0 to 1"),
+        ([Answer("(a)", 0.3)] * 8, "as a list of numbers"),
+        ([Answer("(a)", {"(a)": 1.0})] * 8, "as a list of numbers"),
         ([Answer("(a)", [1.0])] * 8, "1 probabilities for"),
         ([None] + ["(a)"] * 7, "incomplete: 1 unanswered.*gave None"),
     ],

@@ -1,10 +1,12 @@
 """Naming, deleting and repeating runs, the mark of a run on its training data, and the export of predictions."""
 
 import csv
+import re
 
 import pytest
 
 from plurule_spark.api import PluRule
+from plurule_spark.cli import main
 from plurule_spark.dataset.questions import question_of
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.methods.base import Answer, Description, Method, training_key
@@ -14,6 +16,7 @@ from plurule_spark.report.findings import scored_runs
 from plurule_spark.report.tables import detail_tables, score_tables
 from plurule_spark.schema.arrow import to_table
 from plurule_spark.schema.instance import NO_RULE, SIDES, Instance
+from tests.helpers import ROOT
 from tests.servers import api_error, chat_reply, serving
 
 
@@ -129,6 +132,38 @@ def test_deleting_removes_a_run_from_three_tables_and_keeps_its_responses(folder
     for name in names(project).values():
         project.delete_run(name)
     assert project.status().runs == [] and project.evaluate("baseline", "comment", name="mine").is_complete
+
+
+def test_deleting_takes_only_a_whole_name_or_id(folder):
+    project = PluRule(folder)
+    run = project.evaluate("baseline", "comment", "val")
+    project.delete_run("baseline")
+    for loose in ("baseline", run.run_id[0]):
+        with pytest.raises(UserError, match="names 0 runs.*baseline-val"):
+            project.delete_run(loose)
+    project.delete_run(run.run_id)
+    assert run.run_id not in names(project)
+
+
+def test_a_name_that_a_changed_method_found_taken_points_to_the_other_version(folder):
+    project = PluRule(folder)
+    first = evaluate(project.job(), Learner(), "comment")
+    assert project.compare("learner", "baseline").caveats == []
+    question = question_of(project.workspace.rows("instances", Instance, split="train")[0], "violating", "comment")
+    second = evaluate(project.job(), Learner([question]), "comment")
+    assert project.compare("Learner", second.name).caveats == [
+        f"learner: ANOTHER VERSION of this method was run as {second.name}"
+    ]
+    assert project.compare(first.run_id, second.name).caveats == []
+
+
+def test_the_readme_compares_the_runs_that_it_makes(folder, server, monkeypatch):
+    monkeypatch.chdir(folder.parent)
+    # The demo has fewer instances than the README's sample.
+    readme = (ROOT / "README.md").read_text().replace("gpt-5.2-low", "openai/m")
+    readme = readme.replace("--limit 50", "--limit 2").replace("sample50", "sample2")
+    commands = re.findall(r"^plurule ((?:eval|compare) [^#\n]*)", readme, re.M)
+    assert [main(command.split()) for command in commands] == [0, 0, 0, 0]
 
 
 def test_no_cache_asks_again_and_leaves_other_runs_as_they_are(folder, server):

@@ -86,16 +86,25 @@ class AnswersFile(Method):
         given = sorted([*asked, label] for asked, label in self.labels.items() if label)
         return Description(f"answers/{self.name}", digest(given), protocol="answers")
 
+    def label(self, question_id: str, context: str) -> str | None:
+        name, side = self.instance_sides[question_id]
+        return self.labels.get((name, side, context if self.contexts else EVERY_LEVEL))
+
+    def adds_to(self, given: Mapping[tuple[str, str], str]) -> bool:
+        return all(self.label(*question) == label for question, label in given.items())
+
     def answer(self, questions: Sequence[Question], train: Train) -> list[Answer]:
         if not self.contexts and len({question.context for question in questions}) > 1:
             say(f"{self.uri} gives no context, so its answers count at each level. Name their level with --context.")
         answers, missing = [], []
         for question in questions:
-            name, side = self.instance_sides[question.id]
-            label = self.labels.get((name, side, question.context if self.contexts else EVERY_LEVEL))
+            label = self.label(question.id, question.context)
             answers.append(Answer(label, label_source="file") if label else Answer(None))
             if not label:
+                name, side = self.instance_sides[question.id]
                 missing.append(f"the {side} side of {name} at the {question.context} level")
         if missing:
-            raise StoppedEarlyError(UserError(f"{self.uri} lacks them, such as {missing[0]}. Add them."), answers)
+            raise StoppedEarlyError(
+                UserError(f"{self.uri} lacks them, such as {missing[0]}. Add them, and run this again."), answers
+            )
         return answers

@@ -83,6 +83,10 @@ class Method(ABC):
     def answer(self, questions: Sequence[Question], train: Train) -> Sequence[Answer]:
         """Give one answer for each question, in their order."""
 
+    def adds_to(self, given: Mapping[tuple[str, str], str]) -> bool:
+        """Whether it is sure to repeat these labels, which are by a question's id and context."""
+        return False
+
     def estimate(self, questions: Sequence[Question]) -> list[str]:
         """The lines that --dry-run prints: what answering would take."""
         return [f"{len(questions):,} questions"]

@@ -55,7 +55,10 @@ class Function(Method):
         elif answer.label is not None:
             raise UserError(f"{place}: {answer.label!r:.80} is no answer. Give a label, an option's text or None.")
         if answer.probabilities is not None:
-            answer.probabilities = [float(probability) for probability in answer.probabilities]
+            try:
+                answer.probabilities = [float(probability) for probability in answer.probabilities]
+            except (TypeError, ValueError):
+                raise UserError(f"{place}: give its probabilities as a list of numbers, one for each option.") from None
             if not all(0 <= probability <= 1 for probability in answer.probabilities) or not (
                 0.99 <= sum(answer.probabilities) <= 1.01
             ):
