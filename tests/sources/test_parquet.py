@@ -23,6 +23,7 @@ from plurule_spark.sources.dumps.parquet.file import ParquetDump
 from plurule_spark.sources.dumps.read import read
 from plurule_spark.sources.dumps.records import TAKEDOWNS_MARKED_FROM, base36
 from plurule_spark.sources.dumps.search import key_column, key_of
+from plurule_spark.sources.dumps.selections import ModeratorReplies
 from tests.helpers import comment, kept, read_zst, reply, shared, write_dump
 from tests.sources.test_dumps import REPLIES, scan, wanted
 
@@ -72,11 +73,19 @@ def by_arrow(records, path):
     write_table(path, pa.table(columns), row_group_size=7)
 
 
+def with_views(records, path):
+    by_arrow(records, path)
+    table = pq.read_table(path)
+    fields = [field.with_type(pa.string_view()) if field.type == pa.string() else field for field in table.schema]
+    write_table(path, table.cast(pa.schema(fields)))
+
+
 def random_comments(rng):
     marks = [{"retrieved_2nd_on": 1}, {"is_edited": True}, {"was_deleted_later": True, "removal_type": "removed"}]
     for number in range(80):
         fields = {
             "author": rng.choice(["fern", "AutoModerator", "[deleted]", None]),
+            "subreddit": rng.choice(["Garden", "garden", "Other"]),
             "body": rng.choice(["null", "nan", "", "[removed]", "é\u2028", '"quoted"']),
             "created_utc": rng.choice([int, float, str])(LATE + rng.randint(-5, 5)),
             "score": rng.choice([None, -3, 7]),
@@ -88,7 +97,7 @@ def random_comments(rng):
         yield comment(base36(1250 + number), rng.choice([None, "c1"]), f"p{number // 9}", **fields)
 
 
-@pytest.mark.parametrize("convert", [by_duckdb, by_pandas, by_arrow])
+@pytest.mark.parametrize("convert", [by_duckdb, by_pandas, by_arrow, with_views])
 @pytest.mark.parametrize("seed", range(4))
 def test_converted_comments_give_what_json_gives(tmp_path, convert, seed):
     rng = random.Random(seed)
@@ -96,7 +105,8 @@ def test_converted_comments_give_what_json_gives(tmp_path, convert, seed):
     text = write_dump(tmp_path / "RC_2023-10.jsonl", records)
     convert(records, path := tmp_path / "RC_2023-10.parquet")
     some = [row["id"] for row in rng.sample(records, 5)]
-    for selection in (REPLIES, wanted("link_id", "p2", "p8", "p"), wanted("id", *some)):
+    in_garden = ModeratorReplies(["auto", "delete"], ["garden"])
+    for selection in (REPLIES, in_garden, wanted("link_id", "p2", "p8", "p"), wanted("id", *some)):
         assert scan(path, selection) == scan(text, selection)
         assert scan(path, selection)[0]
 
@@ -126,15 +136,36 @@ def test_keys_of_a_column_are_those_of_its_ids():
 def test_only_needed_columns_and_row_groups_are_read(tmp_path, monkeypatch):
     records = [comment(f"c{number:03}", permalink="unused") for number in range(100)]
     path, asked = write_table(tmp_path / "RC_2020-09.parquet", pa.Table.from_pylist(records), row_group_size=10), []
-    batches = ParquetDump.batches
+    batches, column = ParquetDump.batches, ParquetDump.column
 
-    def spy(self, group, names, *rows):
+    def spy(self, group, names):
         asked.extend((group, name) for name in names)
-        return batches(self, group, names, *rows)
+        return batches(self, group, names)
+
+    def spy_column(self, group, name):
+        asked.append((group, name))
+        return column(self, group, name)
 
     monkeypatch.setattr(ParquetDump, "batches", spy)
+    monkeypatch.setattr(ParquetDump, "column", spy_column)
     assert [row.id for row in scan(path, wanted("id", "c042"))[0]] == ["c042"]
     assert {group for group, name in asked if name != "edited"} == {4} and (4, "permalink") not in asked
+
+
+def test_no_text_is_read_where_all_moderators_are_dropped(tmp_path, monkeypatch):
+    bot = reply("m1", "c1", author="AutoModerator")
+    records = [bot, reply("m2", None), reply("m3", "c1", subreddit="Other")]
+    path = write_mirror(tmp_path, "comments", records)
+    monkeypatch.delattr(ParquetDump, "batches")
+    rows, counts = scan(path, ModeratorReplies(["automod"], ["garden"]))
+    assert (rows, +Counter(counts)) == ([], {"bot": 1, "not_a_reply": 1, "other_subreddit": 1, "lines": 3})
+
+
+def test_a_null_in_the_name_of_a_partition_is_a_null(tmp_path):
+    text = write_dump(tmp_path / ".text.jsonl", [comment("c1"), reply("m1", "c1")])
+    duckdb.execute(f"COPY (FROM '{text}') TO '{tmp_path}/RC_2020-09' (FORMAT parquet, PARTITION_BY distinguished)")
+    found = [scan(path, wanted("link_id", "p1"))[0] for path in tmp_path.glob("*/*/*.parquet")]
+    assert {row.id: row.distinguished for (row,) in found} == {"c1": None, "m1": "moderator"}
 
 
 def test_a_remote_mirror_is_read_and_its_gaps_are_named(tmp_path, capsys):
@@ -175,6 +206,8 @@ def test_bad_files_get_a_short_error(tmp_path):
         scan(write_table(path, table.drop_columns("distinguished")))
     with pytest.raises(UserError, match="_meta holds text that is not JSON"):
         scan(write_table(path, table.append_column("_meta", [["{'is_edited': True}"]])))
+    with pytest.raises(UserError, match="columns such as _meta.is_edited.*json_normalize"):
+        scan(write_table(path, table.append_column("_meta.is_edited", [[True]])))
 
 
 @pytest.mark.parametrize("empty", [None, [None, None], ["null", "NaN"], [float("nan")] * 2])

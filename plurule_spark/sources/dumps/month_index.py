@@ -58,7 +58,7 @@ def first_parquet_ids(dump: Dump) -> list[DatedId]:
     dated_ids = []
     with open_parquet(dump) as source:
         for group in source.groups[:1]:
-            head = next(source.batches(group, ["id", "created_utc"], HEAD_LINES))
+            head = next(source.batches(group, ["id", "created_utc"]))[:HEAD_LINES]
             for name, created in zip(*(json_values(key, head[key]) for key in ("id", "created_utc")), strict=True):
                 with suppress(TypeError, *UNREADABLE):
                     dated_ids.append(DatedId(int(name, 36), to_int(created)))

@@ -1,7 +1,8 @@
 """Which records a scan keeps, and how many unreadable ones it allows, in JSON and Parquet alike."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Protocol
 
 import numpy as np
@@ -66,9 +67,44 @@ class ModeratorReplies:
             return "other_subreddit"
         if line.parent() is None:
             return "not_a_reply"
-        if not line.author or is_gone(line.author):
+        return self.author_reason(line.author)
+
+    def author_reason(self, author: str | None) -> str | None:
+        """Why a reply by this author is dropped, if it is."""
+        if not author or is_gone(author):
             return "author_gone"
-        return "bot" if self.bot.search(line.author.lower()) else None
+        return "bot" if self.bot.search(author.lower()) else None
+
+    def without_sure_drops(
+        self,
+        positions: NDArray[np.int64],
+        texts: Callable[[str, NDArray[np.int64]], pa.Array],
+        counts: Counter[str],
+    ) -> NDArray[np.int64]:
+        """Count and leave out the Parquet rows for which `drop_reason` is plain from a few short columns.
+
+        That is nearly all of them. `texts` gives a column's values at some positions.
+        """
+        if self.subreddits:
+            is_other = passing(texts("subreddit", positions), lambda name: name.lower() not in self.subreddits)
+            counts += Counter(other_subreddit=int(is_other.sum()))
+            positions = positions[~is_other]
+        parents = texts("parent_id", positions)
+        is_top_level = starts_with(parents, "t3_")
+        is_bot = passing(texts("author", positions), lambda author: self.author_reason(author) == "bot")
+        is_bot &= starts_with(parents, "t1_")
+        counts += Counter(not_a_reply=int(is_top_level.sum()), bot=int(is_bot.sum()))
+        return positions[~(is_top_level | is_bot)]
+
+
+def starts_with(texts: pa.Array, prefix: str) -> NDArray[np.bool_]:
+    return np.asarray(pc.starts_with(texts, prefix).fill_null(False))
+
+
+def passing(texts: pa.Array, test: Callable[[str], bool]) -> NDArray[np.bool_]:
+    """A mask of the texts that pass a test, which runs once for each distinct one."""
+    passed = list(filter(test, texts.unique().drop_null().to_pylist()))
+    return np.asarray(pc.is_in(texts, pa.array(passed, pa.string())))
 
 
 class WantedIds:

@@ -8,6 +8,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from plurule_spark.errors import UserError
 from plurule_spark.schema.reddit import UNNAMED_IMAGE
 from plurule_spark.sources.dumps.parquet.file import ParquetDump
 from plurule_spark.sources.dumps.parquet.values import NESTED, json_values, simplified
@@ -39,7 +40,10 @@ def lines_of(source: ParquetDump, rows: pa.RecordBatch) -> list[Any]:
     values = {name: json_values(name, rows[name]) for name in needed_columns(source)}
     for name in values.keys() & set(NESTED):
         if any(isinstance(value, str) for value in values[name]):
-            return [ValueError(f"{name} holds text that is not JSON")] * len(rows)
+            raise UserError(
+                f"{source.dump.file.uri}: {name} holds text that is not JSON. Convert it again: in pandas, "
+                "turn that column into text with json.dumps, not with str."
+            )
     if source.dump.kind == "comments":
         values |= comment_gaps(source, rows)
     else:

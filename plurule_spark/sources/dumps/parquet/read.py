@@ -1,7 +1,7 @@
 """Scanning one Parquet file: filter one column in Arrow, and read the others only where a row is wanted."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import compress
 from typing import Any
 
@@ -12,45 +12,25 @@ from numpy.typing import NDArray
 from plurule_spark.config import Scan
 from plurule_spark.errors import UserError
 from plurule_spark.sources.dumps.find import Dump
-from plurule_spark.sources.dumps.parquet.file import REFUSED, ParquetDump, open_parquet
+from plurule_spark.sources.dumps.parquet.file import REFUSED, open_parquet
 from plurule_spark.sources.dumps.parquet.lines import lines_of, needed_columns
-from plurule_spark.sources.dumps.parquet.values import simplified
+from plurule_spark.sources.dumps.parquet.row_group import RowGroup
 from plurule_spark.sources.dumps.records import UNREADABLE
-from plurule_spark.sources.dumps.selections import Selection, is_too_unreadable
-
-ROWS_AT_ONCE = 2048  # few enough to stay in the CPU's cache while they become records
+from plurule_spark.sources.dumps.selections import ModeratorReplies, Selection, is_too_unreadable
 
 
-def matching_rows(source: ParquetDump, group: int, selection: Selection, counts: Counter[str]) -> NDArray[np.int64]:
-    """The positions in a row group of the rows that may be wanted."""
-    refused = source.refused(group)
+def matching_rows(group: RowGroup, selection: Selection, counts: Counter[str]) -> NDArray[np.int64]:
+    """The positions in a row group of the rows that may be wanted. Those that are sure to be dropped are counted."""
+    refused = group.source.refused(group.number)
     if refused.any():
         counts[REFUSED] += int(refused.sum())
-    bounds = source.bounds(group, selection.column)
+    bounds = group.source.bounds(group.number, selection.column)
     if refused.all() or (bounds and isinstance(bounds[0], bytes) and not selection.may_lie_between(*bounds)):
         return np.zeros(0, np.int64)
-    values = simplified(selection.column, source.column(group, selection.column))
-    if values.type != pa.string() and values.null_count < len(values):
-        raise UserError(f"{source.dump.file.uri}: the column {selection.column} must hold text, not {values.type}.")
-    return np.flatnonzero(selection.mask(values.cast(pa.string())) & ~refused)
-
-
-def rows_at(
-    source: ParquetDump, group: int, positions: NDArray[np.int64], columns: Sequence[str]
-) -> Iterator[pa.RecordBatch]:
-    """Yield these rows of a row group, in batches. Nothing after the last of them is decoded."""
-    if not len(positions):
-        return
-    start, taken = 0, []
-    for batch in source.batches(group, columns):
-        low, high = positions.searchsorted([start, start + len(batch)])
-        taken.append(batch.take(positions[low:high] - start))
-        start += len(batch)
-        if high == len(positions) or sum(map(len, taken)) >= ROWS_AT_ONCE:
-            yield pa.concat_batches(taken)
-            taken = []
-        if high == len(positions):
-            return
+    positions = np.flatnonzero(group.mask(selection.column, selection.mask) & ~refused)
+    if isinstance(selection, ModeratorReplies):
+        return selection.without_sure_drops(positions, group.texts, counts)
+    return positions
 
 
 def read_parquet(
@@ -66,8 +46,9 @@ def read_parquet(
     checked = 0
     with open_parquet(dump) as source:
         columns = needed_columns(source) if kept_rows is None else [*source.stored, *source.partitions]
-        for group in source.groups:
-            for rows in rows_at(source, group, matching_rows(source, group, selection, counts), columns):
+        for number in source.groups:
+            group = RowGroup(source, number)
+            for rows in group.rows_at(matching_rows(group, selection, counts), columns):
                 outcomes = records_of(lines_of(source, rows), selection, counts, problems)
                 records = list(compress(outcomes, outcomes))
                 checked += len(rows)
@@ -75,8 +56,8 @@ def read_parquet(
                 if kept_rows is not None:
                     kept_rows.append(rows.filter([record is not None for record in outcomes]))
                 yield records
-            counts["lines"] += source.rows_in(group)
-            on_read(dump.file.size * source.rows_in(group) // source.metadata.num_rows)
+            counts["lines"] += source.rows_in(number)
+            on_read(dump.file.size * source.rows_in(number) // source.metadata.num_rows)
     # Only the rows that were converted can be known to be unreadable, so the share is of those.
     if is_too_unreadable({"unreadable": counts["unreadable"], "lines": checked}, limits):
         raise UserError(

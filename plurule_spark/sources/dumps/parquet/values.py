@@ -15,7 +15,7 @@ NOT_PROSE = (*NESTED, *FLAGS, "crosspost_parent", "score", "parent_id", "disting
 PRINTED_NULLS = ("", "null", "None", "nan", "NaN", "<NA>")
 PRINTED_FALSES = ("false", "0", "0.0")
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-TEXT_TYPES = (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
+TEXT_TYPES = (pa.large_string(), pa.binary(), pa.large_binary())
 
 
 def simplified(name: str, column: pa.Array) -> pa.Array:
