@@ -12,6 +12,7 @@ from benchmarks.bench import Bench, heading
 # Suites and their modules. Those that time a subprocess come first, before this process's Spark takes memory.
 SUITES = {
     **dict.fromkeys(["scan", "memory"], "scanning"),
+    "without_java": "verbs",
     "evaluation": "evaluation",
     "judge": "judge",
     **dict.fromkeys(["hydrate", "readers", "layouts", "wanted_ids"], "scanning"),
@@ -21,7 +22,7 @@ SUITES = {
     "clusters": "clustering",
     "verbs": "verbs",  # last, as it has tables of its own
 }
-NEED_RELEASE = {"clusters", "verbs"}
+NEED_RELEASE = {"clusters", "verbs", "without_java"}
 
 
 def main() -> None:
@@ -31,11 +32,11 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=3)
     parser.add_argument("--megabytes", type=int, default=8200, help="of text in the large corpus")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--release", help="the authors' release files, for the suites verbs and clusters")
+    parser.add_argument("--release", help="the authors' release files, for verbs, without_java and clusters")
     options = parser.parse_args()
     suites = options.suites or [name for name in SUITES if options.release or name not in NEED_RELEASE]
     if set(suites) - set(SUITES) or (not options.release and NEED_RELEASE & set(suites)):
-        parser.error(f"the suites are {', '.join(SUITES)}; verbs and clusters need --release")
+        parser.error(f"the suites are {', '.join(SUITES)}; verbs, without_java and clusters need --release")
     if not shutil.which("zstd"):
         parser.error("the baseline is the zstd command; install it with `apt install zstd` or `brew install zstd`")
     bench = Bench(options.data.absolute(), options.seed, options.megabytes, options.repeats, options.release)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pyspark
 
-from benchmarks.bench import CORES, PLURULE, Bench, heading, plurule, row, run, seconds
+from benchmarks.bench import CORES, PLURULE, Bench, as_long, heading, plurule, row, run, seconds
 from benchmarks.corpus import subreddit_name
 from benchmarks.scanning import release_of
 from plurule_spark.demo.sample import write_sample
@@ -102,12 +102,36 @@ def on_the_api(bench: Bench) -> None:
     answer = {"access_token": "token", "expires_in": 3600, "scope": "*", "data": {"children": []}, "rules": []}
     with serving(lambda _: answer) as server:
         given = {"REDDIT_API_URL": server.url, "REDDIT_CLIENT_ID": "id", "REDDIT_CLIENT_SECRET": "secret"}
+        given["REDDIT_USERNAME"] = "benchmark"
         lists = (",".join(map(subreddit_name, range(count))) for count in (1, 50))
         timed(
             "fetch-rules",
             *(["--subreddits", names, "--out", bench.scratch()] for names in lists),
             through=lambda *arguments: run([PLURULE, *arguments], env=os.environ | given),
         )
+
+
+def without_java(bench: Bench) -> None:
+    """The verbs that write without Spark, beside `status`, which only starts Python and reads a little."""
+    plurule("import", bench.release, "--workspace", imported := bench.scratch())
+    scored = shutil.copytree(imported, bench.scratch())
+    plurule("eval", "--model", "baseline", "--split", "val", "--workspace", scored)
+    commands = {
+        "status": (["status"], imported),
+        "import": (["import", bench.release], None),
+        "eval of val": (["eval", "--model", "baseline", "--split", "val"], imported),
+        "eval of train": (["eval", "--model", "baseline", "--split", "train"], imported),
+        "rescore": (["rescore", "baseline"], scored),
+    }
+
+    def once(arguments: Sequence[object], start: Path | None) -> float:
+        workspace = shutil.copytree(start, bench.scratch()) if start else bench.scratch()
+        return seconds(partial(plurule, *arguments, "--workspace", workspace))
+
+    turns = [[once(*command) for command in commands.values()] for _ in range(bench.repeats)]
+    status, *others = map(min, zip(*turns, strict=True))
+    for name, ours in zip(list(commands)[1:], others, strict=True):
+        as_long(name, ours, "`status`", status)
 
 
 def verbs(bench: Bench) -> None:
