@@ -116,7 +116,7 @@ def without_java(bench: Bench) -> None:
     plurule("import", bench.release, "--workspace", imported := bench.scratch())
     scored = shutil.copytree(imported, bench.scratch())
     plurule("eval", "--model", "baseline", "--split", "val", "--workspace", scored)
-    commands = {
+    commands: dict[str, tuple[Sequence[object], Path | None]] = {
         "status": (["status"], imported),
         "import": (["import", bench.release], None),
         "eval of val": (["eval", "--model", "baseline", "--split", "val"], imported),
