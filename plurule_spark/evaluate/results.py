@@ -142,8 +142,8 @@ class RunResult(Result):
             return []
         seen, unseen = groups["seen"], groups["unseen"]
         return [
-            f"accuracy at the {level} level: {interval(seen)} on {seen.instances:,} from train's subreddits, "
-            f"{interval(unseen)} on {unseen.instances:,} from others"
+            f"accuracy at the {level} level: {interval(seen)} on {seen.instances:,} from subreddits "
+            f"of this workspace's train split, {interval(unseen)} on {unseen.instances:,} from others"
         ]
 
     def to_pandas(self) -> "pd.DataFrame":

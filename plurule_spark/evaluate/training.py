@@ -47,6 +47,12 @@ def kinds(examples: Sequence[Labelled]) -> set[bool]:
     return {label != question.no_rule_label for question, label in examples}
 
 
+def without_copies(examples: Sequence[Labelled], others: Sequence[Labelled]) -> list[Labelled]:
+    """The examples whose comment is not among the others too, as a spammer's or a bot's may be."""
+    known = {training_key(question) for question, _ in others}
+    return [example for example in examples if training_key(example[0]) not in known]
+
+
 def hold_out(source: str, examples: Sequence[Labelled], seed: int) -> Data:
     """Set whole discussions aside for validation. Both parts get both kinds of comment, in about the same shares."""
     discussions: dict[str, list[Labelled]] = {}
@@ -61,8 +67,8 @@ def hold_out(source: str, examples: Sequence[Labelled], seed: int) -> Data:
         if len(names) > 1
         for name in names[: max(1, round(HELD_OUT_SHARE * len(names)))]
     }
-    train = [example for example in examples if example[0].submission_id not in held]
     val = [example for example in examples if example[0].submission_id in held]
+    train = without_copies([example for example in examples if example[0].submission_id not in held], val)
     if len(kinds(train)) < 2 or len(kinds(val)) < 2:
         raise UserError(
             f"There is too little to learn from in {source}. A judge needs violations from at least two "
@@ -89,7 +95,8 @@ def gather(job: Job, data: str | None, rules: Sequence[str]) -> Data:
         return hold_out(files.absolute(data).rpartition("/")[2], labelled_examples(data, rules), job.settings.seed)
     workspace = job.workspace
     workspace.require("instances")
-    train, val = split_examples(workspace, "train"), split_examples(workspace, "val")
+    train = split_examples(workspace, "train")
+    val = without_copies(split_examples(workspace, "val"), train)
     if not train:
         raise UserError(f"{workspace.uri} has no train instances with text. Run plurule hydrate, or give --data.")
     if not val:
@@ -128,13 +135,19 @@ def fit(job: Job, data: Data, base: str, folder: str) -> None:
         say(f"judge/{name} has been trained on this data with these settings already.")
         return
     device, _ = prepare_torch([])
+    import torch
+
     from plurule_spark.models.judge.encoder import Encoder  # these need torch
     from plurule_spark.models.judge.fitting import Trainer
 
     say(f"Training {base} on {len(data.train):,} comments, with {len(data.val):,} for validation, on {device}.")
     checkpoints = job.workspace.internal_path(f"training/{name}")
-    trainer = Trainer(Encoder.pretrained(base, revision).to(device), cases[0], cases[1], settings, seed)
-    judge = trainer.fit(f"{checkpoints}/{fingerprint[:16]}.pt")
+    try:
+        trainer = Trainer(Encoder.pretrained(base, revision).to(device), cases[0], cases[1], settings, seed)
+        judge = trainer.fit(f"{checkpoints}/{fingerprint[:16]}.pt")
+    except torch.OutOfMemoryError:
+        raise UserError("The GPU ran out of memory. Lower judge.batch_size, or give a smaller --base.") from None
+    judge.encoder.tokenizer.no_truncation()  # or the last limit that was used would be saved
     weights, tokenizer = judge.weights(), judge.encoder.tokenizer.to_str().encode()
     record = saved.Record(
         format=saved.FORMAT,
@@ -154,6 +167,7 @@ def fit(job: Job, data: Data, base: str, folder: str) -> None:
         ),
         encoder=msgspec.json.decode(judge.encoder.network.config.to_json_string()),
         citations=judge.citations,
+        learned_rules=trainer.learned_rules,
         trained_on=sorted({training_key(question) for question, _ in data.train + data.val}),
     )
     job.check_lease()

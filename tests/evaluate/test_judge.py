@@ -13,6 +13,7 @@ from plurule_spark.api import PluRule
 from plurule_spark.dataset.questions import CONTEXTS, labelled, question_of
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.methods import load_method
+from plurule_spark.evaluate.methods.base import training_key
 from plurule_spark.evaluate.methods.judge import case_of
 from plurule_spark.evaluate.own_comments import labelled_examples
 from plurule_spark.evaluate.results import read_predictions
@@ -75,6 +76,31 @@ def test_a_judge_names_rules_that_it_never_saw_from_another_workspace(trained, r
     file = write_comments(tmp_path / "new.csv", unseen)
     result = PluRule(tmp_path / "other").predict(file, rules, f"judge/{trained}", tmp_path / "out.csv")
     assert [row["answer"] for row in result.rows] == [label for *_, label in unseen]
+
+
+def test_a_judge_that_learned_from_ones_and_zeros_finds_violations_among_many_rules(tmp_path):
+    names = [*RULES["garden"], *(f"Flair rule {number}" for number in range(20))]
+    rules = tmp_path / "rules.jsonl"
+    rules.write_text(json.dumps({"subreddit": "garden", "rules": [{"short_name": name} for name in names]}))
+    numbers = write_comments(tmp_path / "01.csv", [(name, text, int(rule != NO_RULE)) for name, text, rule in COMMENTS])
+    project = PluRule(tmp_path / "workspace", settings=SETTINGS | {"judge.epochs": 1})
+    project.train("mine", data=numbers, rules=str(rules))
+    rows = project.predict(numbers, str(rules), "judge/mine", tmp_path / "out.csv").rows
+    assert [row["answer"] == NO_RULE for row in rows] == [rule == NO_RULE for *_, rule in COMMENTS]
+    assert len({row["answer"] for row in rows}) > 2  # the rule depends on the comment
+
+
+def test_fine_tuning_that_does_harm_is_not_kept(data, rules, tmp_path):
+    PluRule(tmp_path, settings=SETTINGS | {"judge.epochs": 1, "judge.learning_rate": 0.05}).train(
+        "mine", data=data, rules=rules
+    )
+    training = saved.SavedJudge(str(tmp_path / "judges/mine")).record.training
+    assert [epoch.number for epoch in training.epochs] == [0, 1] and training.chosen.number == 0
+
+
+def test_a_comment_counts_as_trained_on_however_its_file_escaped_it(rules, tmp_path):
+    file = write_comments(tmp_path / "a.csv", [("garden", "salt & pepper", 0), ("Garden", "salt  &amp; pepper", 1)])
+    assert len({training_key(question) for question, _ in labelled_examples(file, [rules])}) == 1
 
 
 def test_the_saved_judge_has_a_card_and_no_comment(trained):
@@ -147,10 +173,12 @@ def test_whole_discussions_are_held_out_and_both_parts_have_both_answers(data, r
     examples = labelled_examples(data, [rules])
     for seed in range(30):
         rng = random.Random(seed)
-        mixed = [(replace(question, submission_id=str(rng.randrange(8))), label) for question, label in examples * 2]
+        repeated = examples + rng.sample(examples, 2)
+        mixed = [(replace(question, submission_id=str(rng.randrange(8))), label) for question, label in repeated]
         _, train, val = hold_out("a file", mixed, seed)
-        assert len(train) + len(val) == len(mixed) and kinds(train) == kinds(val) == {True, False}
-        assert all(one.submission_id != other.submission_id for (one, _), (other, _) in itertools.product(train, val))
+        assert len(train) + len(val) >= len(examples) and kinds(train) == kinds(val) == {True, False}
+        for (one, _), (other, _) in itertools.product(train, val):
+            assert one.submission_id != other.submission_id and one.thread[-1].body != other.thread[-1].body
 
 
 def test_what_cannot_be_trained_is_refused(data, rules, tmp_path):

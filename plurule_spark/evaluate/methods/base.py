@@ -1,5 +1,6 @@
 """The interface of a method: it turns questions into answers."""
 
+import html
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -43,7 +44,8 @@ class Answer(Struct, gc=False):
 
 def training_key(question: Question) -> str:
     """Stands for a question's comment in any workspace or file, and at any level, without holding its text."""
-    return digest([question.subreddit.lower(), " ".join(question.thread[-1].body.split())])[:16]
+    words = html.unescape(question.thread[-1].body).split()
+    return digest([question.subreddit.lower(), " ".join(words)])[:16]
 
 
 class Example(NamedTuple):

@@ -6,7 +6,7 @@ from plurule_spark import files
 from plurule_spark.dataset.questions import Question
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.methods.base import Answer, Description, Method, Train
-from plurule_spark.models.judge.cases import Case, RuleText
+from plurule_spark.models.judge.cases import Case, RuleText, choose
 from plurule_spark.models.judge.saved import SavedJudge, is_judge
 from plurule_spark.models.weights import prepare_torch
 from plurule_spark.storage.job import Job
@@ -57,7 +57,7 @@ def case_of(question: Question) -> Case:
 
 
 class TrainedJudge(Method):
-    """Answers with the option to which the judge gives the highest probability."""
+    """Answers with the judge's probability for each option, and the option that it chooses by them."""
 
     def __init__(self, job: Job, name: str) -> None:
         self.saved = find_judge(job.workspace, name.partition("/")[2])
@@ -76,10 +76,9 @@ class TrainedJudge(Method):
         rows = Judge.load(self.saved, device, dtype).probabilities(cases)
         for question, case, row in zip(questions, cases, rows, strict=True):
             labels = rule_labels(question)
-            by_label = dict(
-                zip([question.no_rule_label, *(labels[rule.name] for rule in case.rules)], row, strict=True)
-            )
+            ordered = [question.no_rule_label, *(labels[rule.name] for rule in case.rules)]
+            by_label = dict(zip(ordered, row, strict=True))
             probabilities = [by_label.get(label, 0.0) for label in question.options]
-            best = max(by_label, key=by_label.__getitem__)
+            best = ordered[choose(row, self.saved.record.learned_rules)]
             answers.append(Answer(best, probabilities, revision=revision))
         return answers

@@ -25,8 +25,9 @@ community's rules, and gives each rule, and `No rules broken`, a probability.
 |---|---|---|
 {epochs}
 
-Epoch {training.chosen.number} was kept. The validation comments chose it and calibrated its probabilities, so these
-figures are likely to be higher than those on new comments.
+Epoch 0 is before the encoder is fine-tuned. Each figure is a mean over three levels of context: the comment alone,
+with its parent, and with its post too. Epoch {training.chosen.number} was kept. The validation comments chose it and
+calibrated its probabilities, so its figures are likely to be better than those on new comments.
 
 ## What it holds
 
@@ -40,6 +41,7 @@ No comment's text is saved. These are derived from the comments:
 ## Limits
 
 It learned what moderators removed, with their mistakes and biases. Its probabilities assume that violations are as
-common as in its validation data, which is far more common than in most communities. It reads the first
-{record.max_tokens} tokens of a comment, and no images. Have a person check its answers before acting on them.
+common as in its validation data. In a benchmark's split they are half of all comments, far more than in a community.
+It reads the first {record.max_tokens} tokens of a comment, and no images.
+Have a person check its answers before acting on them.
 """

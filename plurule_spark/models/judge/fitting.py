@@ -18,7 +18,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from plurule_spark import files
 from plurule_spark.config import JudgeSettings
 from plurule_spark.errors import UserError
-from plurule_spark.models.judge.cases import Solved, at_each_level
+from plurule_spark.models.judge.cases import Solved, at_each_level, choose
 from plurule_spark.models.judge.encoder import Encoder
 from plurule_spark.models.judge.head import Calibration
 from plurule_spark.models.judge.network import Judge
@@ -90,6 +90,7 @@ class Trainer:
     ) -> None:
         self.settings, self.seed = settings, seed
         self.judge = Judge(encoder, settings.max_tokens, count_citations(train)).to(encoder.device)
+        self.learned_rules = all(solved.rule is not None for solved in train if solved.is_violation)
         self.train, self.val = Lessons(self.judge, train), Lessons(self.judge, val)
         rule_vectors = self.train.inputs.rule_vectors[:-1]
         sample = random.Random(seed).sample(range(len(rule_vectors)), min(SAMPLE_SIZE, len(rule_vectors)))
@@ -103,13 +104,12 @@ class Trainer:
         """Train, or go on from the checkpoint, and return the judge as it was after its best epoch."""
         if files.exists(checkpoint):
             self.restore(checkpoint)
-            say(f"Resuming after epoch {len(self.epochs)} of {self.settings.epochs}.")
-        else:
-            self.fit_head()
-            self.validate(0)
-            self.store(checkpoint)
-        for number in range(len(self.epochs) + 1, self.settings.epochs + 1):
-            self.tune_encoder(number)
+            say(f"Resuming after epoch {self.epochs[-1].number} of {self.settings.epochs}.")
+        for number in range(len(self.epochs), self.settings.epochs + 1):
+            if number == 0:
+                self.fit_head()
+            else:
+                self.tune_encoder(number)
             epoch = self.validate(number)
             if all(epoch.loss < earlier.loss for earlier in self.epochs):
                 self.best = self.changing_weights()
@@ -146,6 +146,8 @@ class Trainer:
             yield HEAD_PENALTY * torch.stack([weight.square().sum() for weight in head.parameters()]).sum()
 
         minimize(head.parameters(), losses)
+        if not self.judge.citations:
+            head.likeness.data.fill_(1.0)  # no label named a rule, so the one that reads most like the comment is taken
 
     def tune_encoder(self, epoch: int) -> None:
         """Pass once over the training cases. The head stays as it is."""
@@ -190,8 +192,9 @@ class Trainer:
             calibration.parameters(),
             lambda: [loss() + CALIBRATION_PENALTY * (calibration.weights - start).square().sum()],
         )
-        answers = calibration(scores, val.inputs).argmax(1, keepdim=True)
-        epoch = Epoch(number, loss().item() / val.count, is_right.gather(1, answers).float().mean().item())
+        answers = [choose(row, self.learned_rules) for row in calibration(scores, val.inputs).exp().tolist()]
+        accuracy = is_right[range(len(answers)), answers].float().mean().item()
+        epoch = Epoch(number, loss().item() / val.count, accuracy)
         if not math.isfinite(epoch.loss):
             raise UserError("Training diverged. Lower judge.learning_rate.")
         stage = f"Epoch {number} of {self.settings.epochs}" if number else "Before fine-tuning"

@@ -18,7 +18,7 @@ PARTS = re.compile(r"weights-[0-9a-f]{16}\.safetensors|tokenizer-[0-9a-f]{16}\.j
 
 
 class Epoch(Struct):
-    """How the judge did on the validation cases after one pass over the training cases."""
+    """How the judge did on the validation cases after one pass over the training cases. Pass 0 fits the head."""
 
     number: int
     loss: float
@@ -53,6 +53,7 @@ class Record(Struct):
     training: Training
     encoder: dict[str, Any]  # its configuration, as transformers writes it
     citations: dict[str, dict[str, int]]  # training violations, by subreddit and rule name
+    learned_rules: bool  # whether every training violation came with its rule
     trained_on: list[str]  # a hash of each training and validation comment
 
 
@@ -69,16 +70,17 @@ class SavedJudge:
         try:
             stored = msgspec.json.decode(files.read_bytes(path))
             if stored["format"] != FORMAT:
-                raise UserError(f"{folder} is from another version of plurule-spark. Use that one, or train again.")
+                raise UserError(f"{folder} is from another version of plurule-spark. Delete it, and train again.")
             self.record = msgspec.convert(stored, Record)
         except (msgspec.MsgspecError, KeyError, TypeError):
-            raise UserError(f"{path} is damaged, or is not a judge's. Restore it, or delete it and train.") from None
+            raise UserError(f"{path} is damaged. Restore it, or delete its folder and train again.") from None
 
     @property
     def identity(self) -> str:
-        """A digest of all that the probabilities depend on."""
+        """A digest of all that the answers depend on."""
         record = self.record
-        return digest([FORMAT, record.weights, record.tokenizer, record.max_tokens, record.encoder, record.citations])
+        model = [record.weights, record.tokenizer, record.max_tokens, record.encoder]
+        return digest([FORMAT, *model, record.citations, record.learned_rules])
 
     def holds(self, name: str) -> bool:
         return self.content(name) is not None
