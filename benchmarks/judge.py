@@ -17,8 +17,8 @@ from plurule_spark.models.embedder import batches_by_length
 from plurule_spark.models.weights import prepare_torch
 from plurule_spark.schema.instance import NO_RULE
 
-COMMENTS, TRAINING_COMMENTS, PROMPTED_COMMENTS = 600, 40, 20
-COMMUNITIES, RULES = 6, 10
+COMMENTS, TRAINING_COMMENTS, PROMPTED_COMMENTS = 300, 24, 8
+COMMUNITIES, RULES = 4, 10
 PROMPTED = "transformers/HuggingFaceTB/SmolLM2-360M-Instruct"
 
 

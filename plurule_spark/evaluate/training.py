@@ -115,7 +115,7 @@ def train(job: Job, name: str, base: str | None, data: str | None, rules: Sequen
     examples = gather(job, data, rules)
     with job.writing():
         fit(job, examples, base or job.settings.judge.base, folder)
-    say(f"Saved in {folder}. Use it as --model judge/{name}.")
+    say(f"The judge is in {folder}. Use it as --model judge/{name}.")
 
 
 def fit(job: Job, data: Data, base: str, folder: str) -> None:
@@ -124,7 +124,9 @@ def fit(job: Job, data: Data, base: str, folder: str) -> None:
     settings, revision = msgspec.structs.replace(job.settings.judge, base=base), revision_of(base)
     cases = [[solved(*example) for example in part] for part in (data.train, data.val)]
     fingerprint = digest([saved.FORMAT, settings, revision, seed, cases])
-    if is_trained(folder, fingerprint):
+    checkpoints = job.workspace.internal_path(f"training/{name}")
+    checkpoint = f"{checkpoints}/{fingerprint[:16]}.pt"  # it stays until the judge is saved whole
+    if is_trained(folder, fingerprint) and not files.exists(checkpoint):
         say(f"judge/{name} has been trained on this data with these settings already.")
         return
     device, _ = prepare_torch([])
@@ -132,9 +134,8 @@ def fit(job: Job, data: Data, base: str, folder: str) -> None:
     from plurule_spark.models.judge.fitting import Trainer
 
     say(f"Training {base} on {len(data.train):,} comments, with {len(data.val):,} for validation, on {device}.")
-    checkpoints = job.workspace.internal_path(f"training/{name}")
     trainer = Trainer(Encoder.pretrained(base, revision).to(device), cases[0], cases[1], settings, seed)
-    judge = trainer.fit(f"{checkpoints}/{fingerprint[:16]}.pt")
+    judge = trainer.fit(checkpoint)
     weights, tokenizer = judge.weights(), judge.encoder.tokenizer.to_str().encode()
     record = saved.Record(
         format=saved.FORMAT,

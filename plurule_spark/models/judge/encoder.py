@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModel, AutoTokenizer
+from transformers.initialization import no_init_weights
 
 from plurule_spark.errors import UserError
 from plurule_spark.models.embedder import batches_by_length
@@ -56,7 +57,8 @@ class Encoder(nn.Module):
 
     @classmethod
     def without_weights(cls, config: dict[str, Any], tokenizer: bytes) -> "Encoder":
-        network = AutoModel.from_config(AutoConfig.for_model(**config), dtype=torch.float32)
+        with no_init_weights():
+            network = AutoModel.from_config(AutoConfig.for_model(**config), dtype=torch.float32)
         return cls(network, Tokenizer.from_buffer(tokenizer))
 
     @property

@@ -69,10 +69,10 @@ class SavedJudge:
         try:
             stored = msgspec.json.decode(files.read_bytes(path))
             if stored["format"] != FORMAT:
-                raise UserError(f"{folder} is from another version of plurule-spark. Use that one, or train again.")
+                raise UserError(f"{folder} is from another version of plurule-spark. Use that, or delete the folder.")
             self.record = msgspec.convert(stored, Record)
         except (msgspec.MsgspecError, KeyError, TypeError):
-            raise UserError(f"{path} is damaged, or is not a judge's. Restore it, or delete it and train.") from None
+            raise UserError(f"{path} is damaged, or is not a judge's. Restore it, or delete its folder.") from None
 
     @property
     def identity(self) -> str:
