@@ -11,7 +11,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from plurule_spark.errors import UserError
 
-WORKSPACE_FOLDERS = ("_plurule", "media", "report")  # beside its Delta tables
+WORKSPACE_FOLDERS = ("_plurule", "judges", "media", "report")  # beside its Delta tables
 
 
 class File(NamedTuple):

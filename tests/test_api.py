@@ -37,7 +37,7 @@ def test_status_gives_the_same_numbers_as_text_frame_and_json(finished_demo):
 def test_audit_gives_the_same_numbers_as_text_frame_and_json(released):
     audit, plain = released.audit(), released.audit(as_json=True)
     frame = audit.to_pandas()
-    assert len(frame) == 7 and frame["count"].sum() > 0
+    assert len(frame) == 9 and frame["count"].sum() > 0
     for flaw, meaning, count, ids in frame.to_numpy():
         assert (count, ids) == (plain[flaw], plain["ids"][flaw])
         assert f"{count:,}  {meaning} ({flaw})" in str(audit)
