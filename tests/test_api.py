@@ -31,7 +31,7 @@ def test_status_gives_the_same_numbers_as_text_frame_and_json(finished_demo):
     assert "instances 15 in 12 kept" in " ".join(str(status).split())
     assert [row.instances for row in status.dataset] == [7, 1, 4, 12]
     assert [run.model for run in status.runs] == [run.model for run in plain["runs"]]
-    assert {run.model for run in status.runs} == {"smolvlm", "judge/demo"}
+    assert [run.model for run in status.runs] == ["smolvlm", "judge/demo"]
 
 
 def test_audit_gives_the_same_numbers_as_text_frame_and_json(released):

@@ -80,7 +80,7 @@ def test_a_command_line_reaches_its_method_as_typed(line, expected):
         (["show", ""], "empty"),
         (["build", "--dumps"], "--dumps"),
         (["build", "--dumps", "--dry-run"], "--dumps"),
-        (["eval"], "--model"),
+        (["train"], "--name"),
         (["import"], "FILES"),
         (["eval", "--model", "a", "--limit", "0.5"], "--limit"),
         (["eval", "--model", "a", "--limit", "none"], "--limit"),

@@ -200,8 +200,8 @@ def why_outdated(workspace: Workspace, run: Run) -> str | None:
 
 
 def saved_runs(workspace: Workspace) -> list[Run]:
-    """The rows of `runs`, each with a name."""
-    runs = workspace.rows("runs", Run)
+    """The rows of `runs`, each with a name, from the oldest to the newest."""
+    runs = sorted(workspace.rows("runs", Run), key=lambda run: (run.finished_utc, run.run_id))
     for run in runs:
         run.settings = public_settings(json.loads(run.settings))  # a run of format 1 can hold a key
     name_older_runs(runs)
