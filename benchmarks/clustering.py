@@ -15,9 +15,9 @@ from plurule_spark.build.recluster import items_in
 from plurule_spark.build.resources import Resources
 from plurule_spark.build.sources import Sources
 from plurule_spark.build.tasks.embedding import as_matrix
-from plurule_spark.config import Cluster
 from plurule_spark.dataset.clusters import KINDS, distinct
 from plurule_spark.schema.build import Membership
+from plurule_spark.settings import Cluster
 
 
 def plain_loop(vectors: Vectors, settings: Cluster) -> float:

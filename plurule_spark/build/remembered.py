@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 
 from plurule_spark import config, files
-from plurule_spark.config import Change, Settings
+from plurule_spark.config import Change
 from plurule_spark.errors import UserError
 from plurule_spark.models.catalog import answer_arguments, describe
 from plurule_spark.progress import say
+from plurule_spark.settings import Settings
 from plurule_spark.storage.manifest import Manifest
 
 # These decide a model's answers. The other engine and openai settings decide only its speed.

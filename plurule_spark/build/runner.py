@@ -10,8 +10,8 @@ import msgspec
 from plurule_spark.build.resources import Resources
 from plurule_spark.build.sources import Sources
 from plurule_spark.build.stage import Stage
-from plurule_spark.config import Settings
 from plurule_spark.progress import say
+from plurule_spark.settings import Settings
 from plurule_spark.storage.funnel import stage_lines
 from plurule_spark.storage.job import Job
 

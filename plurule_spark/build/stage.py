@@ -8,8 +8,8 @@ from typing import Any
 
 from plurule_spark import files
 from plurule_spark.build.sources import Sources
-from plurule_spark.config import Settings
 from plurule_spark.schema.digest import digest
+from plurule_spark.settings import Settings
 
 
 def no_external_inputs(settings: Settings, sources: Sources) -> dict[str, Any]:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from plurule_spark.config import Settings
 from plurule_spark.dataset.display import text_table
 from plurule_spark.dataset.groups import Grouping, counted_languages
 from plurule_spark.schema.instance import SPLITS, Picture
+from plurule_spark.settings import Settings
 from plurule_spark.storage.workspace import Workspace
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from plurule_spark.config import Settings
 from plurule_spark.schema.instance import OTHER
+from plurule_spark.settings import Settings
 from plurule_spark.storage.workspace import Workspace
 
 

@@ -13,10 +13,10 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from plurule_spark import files
-from plurule_spark.config import Images
 from plurule_spark.schema.build import Fetched
 from plurule_spark.schema.digest import digest
 from plurule_spark.schema.reddit import UNNAMED_IMAGE
+from plurule_spark.settings import Images
 from plurule_spark.sources.reddit.download import (
     CERTAINLY_GONE,
     Downloader,

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from plurule_spark.config import Settings
 from plurule_spark.dataset.display import Result, text_table
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.bootstrap import Estimate
 from plurule_spark.evaluate.metrics import metrics_for, pairs_by_context
 from plurule_spark.evaluate.results import RunResult, column_title, find_run, interval, read_predictions
+from plurule_spark.settings import Settings
 from plurule_spark.storage.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plurule_spark.config import Settings
 from plurule_spark.evaluate.bootstrap import Estimate, mean_with_interval, with_interval
 from plurule_spark.evaluate.methods.base import Answer
 from plurule_spark.evaluate.metrics import METRICS, STATISTIC_RESAMPLES, area_under_curve
 from plurule_spark.evaluate.own_comments import OwnComment
+from plurule_spark.settings import Settings
 
 RESAMPLES_AT_ONCE = 100  # so that a large file fits in memory
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import msgspec
 
 from plurule_spark import __version__
-from plurule_spark.config import Settings
 from plurule_spark.dataset.flaws import find_flaws
 from plurule_spark.dataset.questions import CONTEXTS, AnswerKey
 from plurule_spark.errors import UserError
@@ -16,6 +15,7 @@ from plurule_spark.progress import say
 from plurule_spark.schema.digest import digest
 from plurule_spark.schema.instance import SPLITS
 from plurule_spark.schema.runs import Run
+from plurule_spark.settings import Settings
 from plurule_spark.storage.workspace import Workspace
 
 

@@ -7,12 +7,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from plurule_spark.config import Settings
 from plurule_spark.dataset.groups import Grouping, cluster_sizes, counted_languages
 from plurule_spark.dataset.questions import CONTEXTS
 from plurule_spark.evaluate.bootstrap import Estimate
 from plurule_spark.evaluate.metrics import Mean, Values, metrics_for, pairs_by_context
 from plurule_spark.schema.runs import FAILURES, Metric, Prediction, Run
+from plurule_spark.settings import Settings
 
 Group = tuple[str, str]  # a breakdown, and one of its groups
 OVERALL = ("all", "all")

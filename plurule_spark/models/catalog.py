@@ -2,11 +2,11 @@
 
 import difflib
 
-from plurule_spark.config import NamedModel, Settings
 from plurule_spark.errors import UserError
 from plurule_spark.models.backends import BACKENDS
 from plurule_spark.models.backends.base import Model
 from plurule_spark.models.backends.vllm.arguments import answer_arguments
+from plurule_spark.settings import NamedModel, Settings
 
 __all__ = ["Model", "answer_arguments", "describe", "look_up", "resolve"]
 

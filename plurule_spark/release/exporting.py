@@ -8,7 +8,6 @@ import msgspec
 import pyarrow.parquet as pq
 
 from plurule_spark import files
-from plurule_spark.config import Settings
 from plurule_spark.dataset.counts import dataset_counts
 from plurule_spark.dataset.prompts import load_template, prompt
 from plurule_spark.dataset.questions import CONTEXTS, question_of
@@ -28,6 +27,7 @@ from plurule_spark.release.writing import media_paths, release_json
 from plurule_spark.schema.arrow import to_table
 from plurule_spark.schema.digest import digest
 from plurule_spark.schema.instance import SIDES, SPLITS, Instance
+from plurule_spark.settings import Settings
 from plurule_spark.storage.output_folder import Copy, OutputFolder
 from plurule_spark.storage.workspace import Workspace
 

@@ -4,11 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
-from plurule_spark.config import Settings
 from plurule_spark.dataset.groups import groupings
 from plurule_spark.evaluate.results import RunResult, read_predictions, read_runs
 from plurule_spark.evaluate.scoring import score
 from plurule_spark.schema.runs import Metric, Prediction
+from plurule_spark.settings import Settings
 from plurule_spark.storage.workspace import Workspace
 
 

@@ -10,7 +10,6 @@ import jinja2
 import msgspec
 
 from plurule_spark import __version__, files
-from plurule_spark.config import Settings
 from plurule_spark.dataset.anonymous import CLUSTER_FIELDS, cluster_aliases, profile_aliases
 from plurule_spark.dataset.counts import dataset_counts
 from plurule_spark.dataset.flaws import audit
@@ -26,6 +25,7 @@ from plurule_spark.report.status import state
 from plurule_spark.schema.build import Membership
 from plurule_spark.schema.instance import Instance
 from plurule_spark.schema.runs import Metric
+from plurule_spark.settings import Settings
 from plurule_spark.storage.flat_files import csv_bytes
 from plurule_spark.storage.output_folder import OutputFolder
 from plurule_spark.storage.workspace import Workspace

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from plurule_spark.config import Settings
 from plurule_spark.dataset.counts import SplitCounts, counts_text, dataset_counts
 from plurule_spark.dataset.display import Result
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.results import RunResult, read_runs
+from plurule_spark.settings import Settings
 from plurule_spark.storage.funnel import stage_lines
 from plurule_spark.storage.manifest import StageRecord
 from plurule_spark.storage.workspace import Workspace

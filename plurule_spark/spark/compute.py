@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from plurule_spark import files
-from plurule_spark.config import Spark
 from plurule_spark.errors import UserError, missing_extra
 from plurule_spark.schema.arrow import schema_of, to_table
+from plurule_spark.settings import Spark
 from plurule_spark.spark import session
 
 if TYPE_CHECKING:

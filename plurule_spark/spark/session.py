@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
-from plurule_spark.config import Spark
 from plurule_spark.errors import UserError
+from plurule_spark.settings import Spark
 from plurule_spark.spark.executors import gpu_discovery, watch_executors
 
 if TYPE_CHECKING:

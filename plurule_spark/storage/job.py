@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from plurule_spark import files
-from plurule_spark.config import Settings
 from plurule_spark.errors import UserError
 from plurule_spark.schema.tables import ROW_TYPES
+from plurule_spark.settings import Settings
 from plurule_spark.spark.compute import Compute, spark_schema
 from plurule_spark.spark.session import spark_address
 from plurule_spark.storage import delta

@@ -12,10 +12,10 @@ from plurule_spark.build.clustering.search import Vectors, cached_search
 from plurule_spark.build.embeddings import EmbeddingCache
 from plurule_spark.build.language_models import LanguageModels
 from plurule_spark.build.tasks.embedding import as_matrix
-from plurule_spark.config import Settings
 from plurule_spark.dataset.clusters import KINDS
 from plurule_spark.models.embedder import EmbeddingModel
 from plurule_spark.schema.build import Membership
+from plurule_spark.settings import Settings
 from plurule_spark.spark.compute import Compute
 
 Members = list[Membership]  # those of one cluster, the most typical first

@@ -19,7 +19,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from plurule_spark.build.clustering.validity import Validity
-from plurule_spark.config import Cluster
+from plurule_spark.settings import Cluster
 
 FEWEST_ITEMS = 40
 MAP_NEIGHBOURS = 15

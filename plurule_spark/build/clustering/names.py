@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from plurule_spark import files
-from plurule_spark.config import Cluster, parse_yaml
+from plurule_spark.config import parse_yaml
 from plurule_spark.dataset.clusters import KINDS
 from plurule_spark.errors import UserError
 from plurule_spark.models.request import Request
@@ -13,6 +13,7 @@ from plurule_spark.schema.build import Membership
 from plurule_spark.schema.digest import digest
 from plurule_spark.schema.instance import OTHER
 from plurule_spark.schema.responses import Response
+from plurule_spark.settings import Cluster
 
 EXAMPLES, EXAMPLE_CHARACTERS = 15, 70
 QUESTION = "{}\n\nWhat broad subject do all of these {} have in common? Answer in one or two words."

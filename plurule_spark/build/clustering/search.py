@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from plurule_spark import files
 from plurule_spark.build.clustering import grid
-from plurule_spark.config import Cluster
 from plurule_spark.progress import Meter, bar, watching
 from plurule_spark.schema.digest import digest
+from plurule_spark.settings import Cluster
 from plurule_spark.spark.compute import Compute
 
 Vectors = NDArray[np.float32]

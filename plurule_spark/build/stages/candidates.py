@@ -9,7 +9,7 @@ from plurule_spark.build.checks import COMMENT_REASONS, comment_checks, first_fa
 from plurule_spark.build.stage import Stage
 from plurule_spark.build.stages.subreddits import STAGE as SUBREDDITS
 from plurule_spark.build.tasks.cleaning import clean_texts
-from plurule_spark.config import Settings
+from plurule_spark.settings import Settings
 
 
 def submission_checks(post: Column) -> dict[str, Column]:

@@ -11,11 +11,11 @@ from plurule_spark.build.embeddings import EmbeddingCache
 from plurule_spark.build.language_models import LanguageModels
 from plurule_spark.build.sources import Sources
 from plurule_spark.build.stage import Stage
-from plurule_spark.config import Settings
 from plurule_spark.dataset.clusters import distinct, items_of
 from plurule_spark.models.catalog import describe
 from plurule_spark.models.weights import folder_revision
 from plurule_spark.schema.build import Membership
+from plurule_spark.settings import Settings
 from plurule_spark.spark.compute import Compute
 
 

@@ -11,9 +11,9 @@ from plurule_spark.build.checks import first_failure, kept
 from plurule_spark.build.sources import Sources
 from plurule_spark.build.stage import Stage, listing_digest
 from plurule_spark.build.tasks.fetching import PostImages, fetch_images
-from plurule_spark.config import Settings
 from plurule_spark.dataset.images import ImageStore
 from plurule_spark.progress import bar, watching
+from plurule_spark.settings import Settings
 from plurule_spark.spark.compute import Compute, spark_schema
 
 

@@ -11,9 +11,9 @@ from plurule_spark.build.checks import kept
 from plurule_spark.build.split_history import SplitHistory
 from plurule_spark.build.stage import Stage
 from plurule_spark.build.tasks.assembling import Parts, assemble_batches, split_subreddit, summarize_split
-from plurule_spark.config import Settings
 from plurule_spark.dataset.clusters import KINDS
 from plurule_spark.schema.instance import Instance
+from plurule_spark.settings import Settings
 from plurule_spark.spark.compute import Compute, spark_schema
 
 

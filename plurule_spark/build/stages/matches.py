@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 from plurule_spark.build.checks import first_failure, kept
 from plurule_spark.build.stage import Stage
-from plurule_spark.config import Match, Settings
+from plurule_spark.settings import Match, Settings
 
 
 def thresholds(sample: Any, settings: Match) -> tuple[float, float]:

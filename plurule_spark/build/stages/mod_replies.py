@@ -4,8 +4,8 @@ from typing import Any
 
 from plurule_spark.build.sources import Sources
 from plurule_spark.build.stage import Stage
-from plurule_spark.config import Settings
 from plurule_spark.errors import UserError
+from plurule_spark.settings import Settings
 from plurule_spark.sources.dumps.scan import SCAN_REASONS, Scanner, selection_key
 from plurule_spark.sources.dumps.selections import ModeratorReplies
 from plurule_spark.storage.job import Counts

@@ -9,9 +9,9 @@ from plurule_spark.build.embeddings import EmbeddingCache
 from plurule_spark.build.sources import Sources
 from plurule_spark.build.stage import Stage
 from plurule_spark.build.tasks.embedding import cosines
-from plurule_spark.config import Settings
 from plurule_spark.models.embedder import EmbeddingModel, query_prompt
 from plurule_spark.models.weights import folder_revision
+from plurule_spark.settings import Settings
 from plurule_spark.spark.compute import Compute
 
 TEXTS_PER_GROUP = 2000  # a busy subreddit's vectors would not fit one worker

@@ -4,7 +4,7 @@ from pyspark.sql import DataFrame
 
 from plurule_spark.build.sources import Sources
 from plurule_spark.build.stage import Stage
-from plurule_spark.config import Settings
+from plurule_spark.settings import Settings
 from plurule_spark.sources.dumps.scan import ID_SCAN_REASONS, Scanner
 from plurule_spark.storage.job import Counts
 

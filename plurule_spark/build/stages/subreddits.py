@@ -4,10 +4,10 @@ from pyspark.sql import DataFrame
 
 from plurule_spark.build.sources import Sources
 from plurule_spark.build.stage import Stage, listing_digest
-from plurule_spark.config import Settings, Subreddits
 from plurule_spark.errors import UserError
 from plurule_spark.progress import bar
 from plurule_spark.schema.reddit import Subreddit
+from plurule_spark.settings import Settings, Subreddits
 from plurule_spark.sources.rules import read_rules
 from plurule_spark.spark.compute import Compute
 

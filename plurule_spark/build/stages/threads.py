@@ -9,8 +9,8 @@ from pyspark.sql import functions as F
 
 from plurule_spark.build.checks import COMMENT_REASONS, THREAD_REASONS, comment_checks, first_failure, kept
 from plurule_spark.build.stage import Stage
-from plurule_spark.config import Settings
 from plurule_spark.progress import bar
+from plurule_spark.settings import Settings
 from plurule_spark.spark.compute import Compute
 
 IS_CLIMBING = "ancestor IS NOT NULL"

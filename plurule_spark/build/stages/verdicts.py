@@ -11,10 +11,10 @@ from plurule_spark.build.language_models import LanguageModels
 from plurule_spark.build.sources import Sources
 from plurule_spark.build.stage import Stage
 from plurule_spark.build.tasks import verifying
-from plurule_spark.config import Settings
 from plurule_spark.models.catalog import look_up
 from plurule_spark.models.labels import READER_VERSION
 from plurule_spark.schema.build import Verdict
+from plurule_spark.settings import Settings
 from plurule_spark.spark.compute import spark_schema
 
 

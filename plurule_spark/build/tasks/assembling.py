@@ -6,7 +6,6 @@ import msgspec
 import pyarrow as pa
 from msgspec import Struct
 
-from plurule_spark.config import Instances
 from plurule_spark.dataset.options import shuffled_options
 from plurule_spark.dataset.splits import assign_splits
 from plurule_spark.dataset.versions import content_digest, split_version
@@ -14,6 +13,7 @@ from plurule_spark.schema.arrow import to_table
 from plurule_spark.schema.build import Fetched
 from plurule_spark.schema.instance import NO_RULE, SIDES, Instance, label
 from plurule_spark.schema.reddit import Comment, Submission, Subreddit
+from plurule_spark.settings import Instances
 from plurule_spark.sources.reddit.text import language_root
 from plurule_spark.spark.tasks import forget_archives
 

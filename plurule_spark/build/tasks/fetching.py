@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 from msgspec import Struct
 
-from plurule_spark.config import Images
 from plurule_spark.dataset.images import ImageStore, Post, gather_images
 from plurule_spark.progress import Meter
 from plurule_spark.schema.arrow import to_table
 from plurule_spark.schema.build import Fetched
+from plurule_spark.settings import Images
 from plurule_spark.spark.tasks import forget_archives
 
 

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
-from plurule_spark.config import NamedModel, Settings
 from plurule_spark.models.request import Request
 from plurule_spark.schema.digest import digest
 from plurule_spark.schema.responses import Response
+from plurule_spark.settings import NamedModel, Settings
 
 if TYPE_CHECKING:
     from plurule_spark.models.cost import Budget

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Sequence
 
-from plurule_spark.config import NamedModel, Settings
 from plurule_spark.errors import require
 from plurule_spark.models.backends.base import Model
 from plurule_spark.models.backends.chat import Chat
 from plurule_spark.models.request import Request
 from plurule_spark.models.weights import TORCH_LIBRARIES, config_file, folder_revision, revision_of
+from plurule_spark.settings import NamedModel, Settings
 
 
 class PretrainedModel(Model):

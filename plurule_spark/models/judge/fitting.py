@@ -16,7 +16,6 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from plurule_spark import files
-from plurule_spark.config import JudgeSettings
 from plurule_spark.errors import UserError
 from plurule_spark.models.judge.cases import Solved, at_each_level, choose
 from plurule_spark.models.judge.encoder import Encoder
@@ -24,6 +23,7 @@ from plurule_spark.models.judge.head import Calibration
 from plurule_spark.models.judge.network import Judge
 from plurule_spark.models.judge.saved import Epoch
 from plurule_spark.progress import bar, say
+from plurule_spark.settings import JudgeSettings
 
 LEVELS = 3  # of `at_each_level`
 UNKNOWN = -100  # a target that cross_entropy skips

@@ -7,9 +7,10 @@ from typing import Any
 
 import httpx
 
-from plurule_spark import __version__, config
+from plurule_spark import __version__
 from plurule_spark.errors import UserError
 from plurule_spark.progress import say
+from plurule_spark.settings import ArchiveSettings
 
 USER_AGENT = f"plurule-spark/{__version__} (builds the PluRule benchmark, arXiv:2605.17187)"
 # The archive fetches a record again after this long. Until then it has no real score and no takedown mark.
@@ -49,7 +50,7 @@ class BatchSize:
 
 
 class Archive:
-    def __init__(self, settings: config.Archive) -> None:
+    def __init__(self, settings: ArchiveSettings) -> None:
         try:
             url = httpx.URL(settings.url)
         except httpx.InvalidURL:

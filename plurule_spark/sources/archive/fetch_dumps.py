@@ -16,9 +16,10 @@ from pathlib import Path
 import msgspec
 import zstandard
 
-from plurule_spark import config, files
+from plurule_spark import files
 from plurule_spark.errors import UserError
 from plurule_spark.progress import bar, say
+from plurule_spark.settings import ArchiveSettings
 from plurule_spark.sources.archive.client import SETTLING_SECONDS, Archive
 from plurule_spark.sources.archive.paging import Pager, Span, second_of
 from plurule_spark.sources.archive.records import PATHS, dump_line
@@ -174,7 +175,7 @@ def mark_unfinished(folder: Path, started: Iterable[str] = (), finished: Iterabl
 
 
 def fetch_dumps(
-    settings: config.Archive,
+    settings: ArchiveSettings,
     subreddits: Sequence[str],
     after: str | datetime.date,
     before: str | datetime.date | None,

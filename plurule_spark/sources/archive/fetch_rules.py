@@ -5,9 +5,10 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 
-from plurule_spark import config, files
+from plurule_spark import files
 from plurule_spark.errors import UserError
 from plurule_spark.progress import bar, say
+from plurule_spark.settings import ArchiveSettings
 from plurule_spark.sources.archive.client import Archive, Record
 from plurule_spark.sources.dumps.records import UNREADABLE, Parser
 from plurule_spark.sources.reddit.api import FROM_ARCHIVE, saved_rules
@@ -61,7 +62,7 @@ def age_sentence(saved: Sequence[Record]) -> str:
     return f"These rules were taken from Reddit {when}, so they are up to {days:,.0f} days old and may have changed."
 
 
-def fetch_rules(settings: config.Archive, names: Sequence[str], folder: str) -> None:
+def fetch_rules(settings: ArchiveSettings, names: Sequence[str], folder: str) -> None:
     """Fetch the rules and details that the folder lacks, and say how old they are."""
     check_subreddit_names(names)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from stringzilla import Str
 
-from plurule_spark.config import Scan
 from plurule_spark.errors import UserError
+from plurule_spark.settings import Scan
 from plurule_spark.sources.dumps.decode import blocks, damaged
 from plurule_spark.sources.dumps.find import Dump
 from plurule_spark.sources.dumps.parquet.read import read_parquet

@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 from stringzilla import Str
 
 from plurule_spark import files
-from plurule_spark.config import Scan, Settings
 from plurule_spark.errors import UserError
 from plurule_spark.progress import bar, say
+from plurule_spark.settings import Scan, Settings
 from plurule_spark.sources.dumps.find import ENDING, Dump, find_dumps, named_dump, of_subreddits
 from plurule_spark.sources.dumps.parquet.file import REFUSED, WHY_REFUSED
 from plurule_spark.sources.dumps.parquet.read import read_parquet

@@ -12,12 +12,12 @@ from pyspark.accumulators import AccumulatorParam
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from plurule_spark.config import Scan
 from plurule_spark.errors import UserError
 from plurule_spark.progress import Meter, bar, say, watching
 from plurule_spark.schema.digest import digest
 from plurule_spark.schema.reddit import UNNAMED_IMAGE
 from plurule_spark.schema.tables import ROW_TYPES
+from plurule_spark.settings import Scan
 from plurule_spark.sources.dumps.find import Dump
 from plurule_spark.sources.dumps.parquet.file import REFUSED, WHY_REFUSED, all_refused
 from plurule_spark.sources.dumps.records import RECORD_VERSION

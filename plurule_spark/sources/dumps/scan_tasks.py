@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from plurule_spark.config import Scan
 from plurule_spark.progress import Meter
 from plurule_spark.schema.arrow import to_batch
 from plurule_spark.schema.tables import ROW_TYPES
+from plurule_spark.settings import Scan
 from plurule_spark.sources.dumps.find import Dump
 from plurule_spark.sources.dumps.read import read
 from plurule_spark.sources.dumps.selections import Selection

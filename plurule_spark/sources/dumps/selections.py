@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from stringzilla import Str
 
-from plurule_spark.config import Scan
+from plurule_spark.settings import Scan
 from plurule_spark.sources.dumps.records import CommentLine
 from plurule_spark.sources.dumps.search import IdSearch, ends_of, key_column
 from plurule_spark.sources.reddit.text import is_gone

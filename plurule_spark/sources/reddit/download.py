@@ -14,7 +14,7 @@ import httpx
 from PIL import Image
 
 from plurule_spark import __version__
-from plurule_spark.config import Images
+from plurule_spark.settings import Images
 
 FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP")
 # i.redd.it answers with a page unless only images are accepted.

@@ -24,6 +24,7 @@ from plurule_spark.models.request import Message, Request
 from plurule_spark.schema.instance import Instance
 from plurule_spark.schema.responses import Response
 from plurule_spark.schema.runs import Prediction, Run
+from plurule_spark.settings import Eval, NamedModel, OpenAI
 from plurule_spark.storage.workspace import Workspace
 
 
@@ -37,22 +38,22 @@ class Call(NamedTuple):
     cue: str = ""  # what was put after the response's text, for a model that is run here to choose a label
 
 
-def settings_of(run: Run) -> tuple[config.Eval, list[Model]]:
+def settings_of(run: Run) -> tuple[Eval, list[Model]]:
     """The run's settings, and its first and second model. Neither the network nor a model's files are needed."""
     stored, defaults = json.loads(run.settings), config.load()
     # An older run lacks the newer settings.
     sections = {name: msgspec.to_builtins(getattr(defaults, name)) | stored[name] for name in ("eval", "openai")}
-    settings = replace(defaults, openai=msgspec.convert(sections["openai"], config.OpenAI))
+    settings = replace(defaults, openai=msgspec.convert(sections["openai"], OpenAI))
     models: list[Model] = []
     for fields, endpoint in stored["models"]:
-        entry = msgspec.convert(fields, config.NamedModel)
+        entry = msgspec.convert(fields, NamedModel)
         if endpoint:
             models.append(OpenAIModel(entry.id, entry, settings, base_url=endpoint))
         else:
             model = BACKENDS[entry.id.partition("/")[0]](entry.id, entry, settings)
             model.takes_images = True  # only its files could tell, so prompts are tried with images and without
             models.append(model)
-    return msgspec.convert(sections["eval"], config.Eval), models
+    return msgspec.convert(sections["eval"], Eval), models
 
 
 def as_text(message: Message) -> Message:

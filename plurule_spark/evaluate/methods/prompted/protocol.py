@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from plurule_spark.config import Eval
 from plurule_spark.dataset.prompts import Template, prompt
 from plurule_spark.dataset.questions import Question
 from plurule_spark.errors import UserError
@@ -12,6 +11,7 @@ from plurule_spark.models.catalog import Model
 from plurule_spark.models.labels import is_refusal, read_label
 from plurule_spark.models.request import Message, Request
 from plurule_spark.schema.responses import Response
+from plurule_spark.settings import Eval
 
 CUE = "Final Choice:"
 

@@ -14,6 +14,7 @@ from plurule_spark.schema.digest import digest
 from plurule_spark.schema.instance import SIDES, Instance, Picture
 from plurule_spark.schema.reddit import Comment, Rule, Submission
 from plurule_spark.schema.responses import Response
+from plurule_spark.settings import NamedModel, Settings
 
 TEXT = " Ask u/fern_1 about the menu/items &amp; *more*.\n\nThanks. "
 
@@ -49,7 +50,7 @@ def probe_instances() -> list[Instance]:
 
 
 @cache
-def probe_settings() -> config.Settings:
+def probe_settings() -> Settings:
     return config.load()
 
 
@@ -61,7 +62,7 @@ def renderings() -> Iterator[object]:
     phrased = [replace(two_step, phrase="Think."), replace(direct, phrase="Think.", phrase_position="answer")]
     for can_continue in (False, True):
         server = replace(settings, openai=replace(settings.openai, api="chat", can_continue=can_continue))
-        model = OpenAIModel("probe", config.NamedModel("openai/probe"), server, base_url="http://probe.invalid")
+        model = OpenAIModel("probe", NamedModel("openai/probe"), server, base_url="http://probe.invalid")
         for instance in instances:
             yield [
                 first_request(question_of(instance, side, level), two_step, model).key("")

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from plurule_spark.config import NamedModel, Settings
 from plurule_spark.errors import UserError
 from plurule_spark.models.backends.base import Model, Runner
 from plurule_spark.models.secrets import origin
+from plurule_spark.settings import NamedModel, Settings
 
 if TYPE_CHECKING:
     from plurule_spark.models.cost import Budget

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from plurule_spark.config import NamedModel, Settings
 from plurule_spark.errors import require
 from plurule_spark.models.backends.base import Runner
 from plurule_spark.models.backends.pretrained import PretrainedModel
 from plurule_spark.models.backends.vllm.arguments import answer_arguments
 from plurule_spark.models.backends.vllm.runner import VllmRunner
+from plurule_spark.settings import NamedModel, Settings
 
 if TYPE_CHECKING:
     from plurule_spark.models.cost import Budget

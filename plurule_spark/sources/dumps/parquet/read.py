@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from plurule_spark.config import Scan
 from plurule_spark.errors import UserError
+from plurule_spark.settings import Scan
 from plurule_spark.sources.dumps.find import Dump
 from plurule_spark.sources.dumps.parquet.file import REFUSED, open_parquet
 from plurule_spark.sources.dumps.parquet.lines import lines_of, needed_columns
