@@ -3,7 +3,7 @@
 import traceback
 from datetime import UTC, datetime
 from functools import cache
-from pathlib import Path
+from importlib import resources
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, UndefinedError, meta, nodes
@@ -16,7 +16,7 @@ from plurule_spark.dataset.questions import Question, ShownComment, ShownCommuni
 from plurule_spark.errors import UserError
 from plurule_spark.schema.instance import Picture
 
-PAPER_TEMPLATE = str(Path(__file__).with_name("paper_prompt.jinja"))
+PAPER_TEMPLATE = resources.files(__package__) / "paper_prompt.jinja"  # under spark-submit, the package is a zip file
 VARIABLES = ("subreddit", "community", "post", "images", "thread", "comment", "options", "context")
 # Stands for a post's images until the text is split. UTF-8 cannot hold a lone surrogate, so no stored text has one.
 IMAGES = "\ud800"
@@ -130,7 +130,7 @@ class Template:
 
 @cache
 def paper_template() -> Template:
-    return Template(files.read_text(PAPER_TEMPLATE), PAPER_TEMPLATE)
+    return Template(PAPER_TEMPLATE.read_text("utf-8"), PAPER_TEMPLATE.name)
 
 
 def load_template(place: str | None) -> Template:
