@@ -6,16 +6,17 @@ import shutil
 import pytest
 
 from plurule_spark import files
+from plurule_spark.demo.sample import write_sample
 from plurule_spark.errors import UserError
 from plurule_spark.spark import session
 from plurule_spark.storage.lease import Lease
 from tests.clusters import demo_build, instances_in, is_listening, running, standalone, wait_until
-from tests.helpers import plurule
+from tests.helpers import plurule, shared
 from tests.servers import free_port
 
 
 @pytest.fixture(scope="module")
-def bucket(finished_demo, tmp_path_factory):
+def bucket(tmp_path_factory):
     assert shutil.which("weed"), "needs SeaweedFS's `weed` on the PATH; conda-forge has it as seaweedfs"
     folder, port = tmp_path_factory.mktemp("weed"), free_port()
     ports = [f"-{part}.port{kind}={free_port()}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")]
@@ -41,7 +42,8 @@ def bucket(finished_demo, tmp_path_factory):
             wait_until(lambda: is_listening(port))
             system, _ = files.locate("s3://plurule")
             system.mkdir("plurule")
-            system.put(str(finished_demo.place / "sample"), "plurule/sample", recursive=True)
+            write_sample(sample := str(tmp_path_factory.mktemp("sample")))
+            system.put(f"{sample}/", "plurule/sample", recursive=True)
             yield "s3://plurule"
 
 
@@ -51,6 +53,16 @@ def test_one_writer_at_a_time(bucket):
     files.create(f"{bucket}/once", b"first")
     with pytest.raises(FileExistsError):
         files.create(f"{bucket}/once", b"second")
+
+
+def test_the_verbs_that_need_no_java_write_to_s3(bucket):
+    for arguments, expected in [
+        (["import", shared("released/val_dehydrated_clustered.json.zst")], "1,382"),
+        (["eval", "--model", "baseline", "--split", "val"], "50.0"),
+        (["rescore", "baseline"], "50.0"),
+    ]:
+        result = plurule(*arguments, "--workspace", f"{bucket}/imported")
+        assert expected in result.stdout, result.stderr
 
 
 def test_a_cluster_builds_on_s3_and_the_command_goes_on_from_there(bucket, finished_demo, tmp_path):
