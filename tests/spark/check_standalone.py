@@ -4,15 +4,17 @@ import json
 
 import psutil
 
-from plurule_spark.schema.runs import Prediction
+from plurule_spark.schema.runs import Prediction, Run
 from plurule_spark.storage.workspace import Workspace
 from tests.clusters import demo_build, demo_settings, instances_in, standalone, wait_until
 
 
 def labels(workspace):
+    """SmolVLM's labels. The demo also has a judge's run."""
+    (run,) = (run for run in workspace.rows("runs", Run) if "smolvlm" in run.model.lower())
     return {
         (row.mod_comment_id, row.side): row.label
-        for row in workspace.rows("predictions", Prediction, context="comment")
+        for row in workspace.rows("predictions", Prediction, run_id=run.run_id, context="comment")
     }
 
 
