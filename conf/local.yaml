@@ -1,4 +1,4 @@
-# The defaults: the paper's method, with models that a laptop's CPU can run.
+# The defaults, with models that a laptop's CPU can run.
 # A file given with --conf, and then --set, change only the keys that they name.
 
 seed: 0                       # threshold sample, splits, clusters, training, --limit and intervals
@@ -25,11 +25,15 @@ subreddits:
   allow_unknown_adult: false  # keep subreddits whose adult flag is unknown
 
 candidates:
+  after: null                 # keep replies made on or after this date (UTC), such as 2026-01-01
   before: null                # keep replies made before this date (UTC), such as 2023-03-01
   bot_names: [bot, automod, modteam, removal, helper, reminder, converter, translator]
+  team_notices: true          # a NAME-ModTeam account is no bot, whatever bot_names says
   allow_unknown_edits: false  # build from Parquet that has no edited column; the audit counts those instances
 
 match:
+  method: cited               # or paper, which giving a percentile or a threshold selects too
+  corrections: null           # a sheet from plurule review, with your edits
   model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
   query_prompt: null          # null: the paper's for Qwen3-Embedding, otherwise the model's own
   percentile: 99.2
@@ -76,6 +80,8 @@ instances:
   held_out_share: 0.1         # of a large subreddit's instances, for test and again for val
   drop_post_only_rules: false
   drop_newer_rules: false
+  drop_personal_information: true   # drop a removed comment whose rule is about personal information
+  max_per_rule: null          # a cap on one rule's instances in each month
 
 eval:
   protocol: two_step          # or direct: the labels' probabilities, with no free text

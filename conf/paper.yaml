@@ -2,13 +2,13 @@
 
 candidates:
   before: 2023-03-01
+  team_notices: false
 
 match:
+  method: paper
   model: Qwen/Qwen3-Embedding-8B
-  # On the full archive these gave the thresholds 0.78862 and 0.74896.
+  # On the full archive the percentiles gave the thresholds 0.78862 and 0.74896.
   # To use those on fewer dumps, give them as min_score and ambiguous_score.
-  percentile: 99.2
-  ambiguous_percentile: 98
 
 verify:
   model: vllm/Qwen/Qwen3-30B-A3B-Instruct-2507

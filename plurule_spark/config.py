@@ -23,9 +23,12 @@ TEXT_SETTINGS = (
     "eval.template",
     "judge.base",
     "match.query_prompt",
+    "match.corrections",
     "images.folder",
     "cluster.overrides",
 )
+# Only the paper's method reads these.
+THRESHOLD_SETTINGS = ("match.percentile", "match.ambiguous_percentile", "match.min_score", "match.ambiguous_score")
 
 
 class UniqueKeyLoader(yaml.SafeLoader):
@@ -130,10 +133,26 @@ def read_changes(conf: str | None, overrides: Sequence[str] | Mapping[str, Any])
             raise UserError(f"No settings file {conf}. Give a path, or one of: local, paper, demo.")
         text = text or files.read_text(conf)
         changes += [Change(key, value, conf) for key, value in flatten(parse_yaml(text, conf), conf)]
+        changes += implied_method(changes)
         if dict(flatten(parse_yaml(text, conf, as_text=True) or {}, conf)).get("eval.max_cost") == "":
             raise UserError(f"eval.max_cost in {conf} has no value. Give an amount, or null for no cap.")
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(parse_assignment, overrides)
-    return changes + [Change(key, value, "--set") for key, value in pairs]
+    assigned = [Change(key, value, "--set") for key, value in pairs]
+    return changes + assigned + implied_method(assigned)
+
+
+def implied_method(changes: Sequence[Change]) -> list[Change]:
+    """A threshold or a percentile selects `match.method=paper`, unless the same file or command names a method."""
+    thresholds = [change for change in changes if change.key in THRESHOLD_SETTINGS and change.value is not None]
+    method = {key: value for key, value, _ in changes}.get("match.method")
+    if thresholds and method is None:
+        return [Change("match.method", "paper", thresholds[0].origin)]
+    if thresholds and method == "cited":
+        defaults = dict(flatten(yaml.safe_load(bundled("local") or ""), "the defaults"))
+        for key, value, origin in thresholds:
+            if value != defaults[key]:
+                raise UserError(f"{key} in {origin} applies only to match.method=paper. Leave one of the two out.")
+    return []
 
 
 def apply_changes(changes: Sequence[Change], base: Settings | None = None) -> Settings:
@@ -148,10 +167,13 @@ def apply_changes(changes: Sequence[Change], base: Settings | None = None) -> Se
         problem, _, path = str(error).partition(" - at `$.")
         key = path.rstrip("`")
         origin = next((change.origin for change in reversed(changes) if key.startswith(change.key)), "the settings")
-        hint = " Write a date as 2023-03-01." if key == "candidates.before" else ""
+        hint = " Write a date as 2023-03-01." if key in ("candidates.after", "candidates.before") else ""
         raise UserError(f"Setting {key} in {origin} is wrong: {problem}.{hint}") from None
     if settings.cluster.min_clusters > settings.cluster.max_clusters:
         raise UserError("Setting cluster.min_clusters must not be above cluster.max_clusters.")
+    after, before = settings.candidates.after, settings.candidates.before
+    if after and before and after >= before:
+        raise UserError(f"No reply can be from candidates.after={after} on and before candidates.before={before}.")
     return settings
 
 

@@ -53,12 +53,16 @@ class Subreddits(Struct):
 
 
 class Candidates(Struct):
+    after: datetime.date | None
     before: datetime.date | None
     bot_names: list[Name]
+    team_notices: bool
     allow_unknown_edits: bool
 
 
 class Match(Struct):
+    method: Literal["cited", "paper"]
+    corrections: Name | None
     model: Name
     query_prompt: str | None
     percentile: Percentile
@@ -110,6 +114,8 @@ class Instances(Struct):
     held_out_share: Annotated[float, Meta(gt=0, le=0.3)]
     drop_post_only_rules: bool
     drop_newer_rules: bool
+    drop_personal_information: bool
+    max_per_rule: Count | None
 
 
 class Eval(Struct):

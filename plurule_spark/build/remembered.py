@@ -24,7 +24,7 @@ MODEL_SETTINGS: dict[str, list[Any]] = {
     "openai.can_continue": [False, True],
     "openai.image_detail": ["low", "high", "auto"],
 }
-PATH_SETTINGS = ("images.folder", "cluster.overrides")
+PATH_SETTINGS = ("images.folder", "cluster.overrides", "match.corrections")
 
 
 def by_key(settings: Settings) -> dict[str, Any]:

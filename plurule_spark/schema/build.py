@@ -34,16 +34,20 @@ class Scores(Struct):
 
 
 class Match(Struct):
-    """A candidate with its best rule."""
+    """A candidate with its best rule. One that is dropped has its nearest rule, and no evidence."""
 
     mod_comment_id: str
     subreddit: str
     submission_id: str
     comment_id: str
     created_utc: int
-    text: str
+    text: str  # under match.method=cited, the reply's template
     rule_index: int  # from 1
     score: float
+    evidence: str | None = None  # one of EVIDENCE; null under the paper's method
+    runner_up_index: int | None = None  # the other rule that is closest in meaning
+    runner_up_score: float | None = None
+    is_notice: bool | None = None  # it states a violation beyond doubt, so no verifier is asked
     drop_reason: str | None = None
 
 
@@ -69,6 +73,8 @@ class Pair(Struct):
     text: str
     rule_index: int
     score: float
+    evidence: str | None = None
+    is_notice: bool | None = None
     violating_thread_ids: list[str] | None = None
     compliant_thread_ids: list[str] | None = None
     common_ancestors: int | None = None
@@ -123,3 +129,11 @@ class SplitAssignment(Struct):
     submission_id: str
     split: str
     seed: int
+
+
+class Correction(Struct):
+    """What the user decided for one template of one subreddit."""
+
+    subreddit: str
+    template_id: str
+    rule: str | None  # its cleaned name; null rejects the template

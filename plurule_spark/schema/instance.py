@@ -14,6 +14,8 @@ SIDES: tuple[Side, Side] = ("violating", "compliant")
 SPLITS = ("train", "val", "test")
 NO_RULE = "No rules broken"
 OTHER = "Other"
+# What can tie a moderator's reply to a rule, the strongest first.
+EVIDENCE = ("correction", "quote", "number", "meaning")
 # Every comment of the release is older than this: 2023-03-01 UTC.
 RELEASE_CUT_OFF = 1_677_628_800
 
@@ -38,6 +40,7 @@ class Instance(Struct, kw_only=True):
     rule: str
     rule_index: int
     rule_score: float | None
+    evidence: str | None = None  # one of EVIDENCE; null where the paper's method matched the reply
     submission_id: str
     violating_thread_ids: list[str]
     compliant_thread_ids: list[str]

@@ -19,6 +19,8 @@ def pairs(matches: DataFrame, threads: DataFrame) -> DataFrame:
         "text",
         "rule_index",
         "score",
+        "evidence",
+        "is_notice",
         "violating_thread_ids",
         "compliant_thread_ids",
         "common_ancestors",

@@ -26,6 +26,7 @@ class Parts(Struct):
     mod_comment_id: str
     rule_index: int
     score: float
+    evidence: str | None
     violating_thread_ids: list[str]
     compliant_thread_ids: list[str]
     common_ancestors: int
@@ -55,6 +56,7 @@ def assemble(parts: Parts, settings: Instances) -> Instance:
         rule_index=parts.rule_index,
         # The digits beyond these change with the batch that a text was embedded in.
         rule_score=round(parts.score, 3),
+        evidence=parts.evidence,
         submission_id=post.id,
         violating_thread_ids=parts.violating_thread_ids,
         compliant_thread_ids=parts.compliant_thread_ids,
