@@ -27,6 +27,7 @@ class Comment(Struct, gc=False, omit_defaults=True):
     is_gone: bool
     takedown: Takedown | None = None
     edits_unknown: bool | None = None  # true where its source has no `edited`, and otherwise null
+    has_meta: bool | None = None  # true where it has `_meta`, so that a removal would show, and otherwise null
 
     @property
     def is_partial(self) -> bool:

@@ -21,6 +21,8 @@ MARKED_FROM = 1_698_796_800
 # Digests of the questions that format 1 put to the verifier and to the naming model.
 QUESTIONS = {"verdicts": "2ebf0c324cce7468", "clusters": "db8c265c82c31291"}
 QWEN_PROMPT = "Instruct: Which rule is this moderator's comment referring to?\nQuery: "
+# How format 1 worked, where today's default is another.
+FORMAT_1_SETTINGS = {"candidates.team_notices": False, "match.method": "paper"}
 
 
 def read(uri: str, columns: list[str], condition: str | None = None) -> Iterator[pa.RecordBatch]:
@@ -74,13 +76,18 @@ def upgrade_manifest(manifest: Manifest, workspace_uri: str, read_ledger: Callab
     if manifest.is_imported:
         return
     stages = manifest.stages
-    manifest.settings = recover_settings(stages)
+    manifest.settings = (recover_settings(stages) | FORMAT_1_SETTINGS) if stages else {}
     for table in stages.keys() & SCANNED_TABLES:
         scanned = read_ledger(table).files
         stages[table].fingerprint["record version"] = min((file.record_version for file in scanned.values()), default=2)
         stages[table].fingerprint["dumps"] = digest(sorted(scanned))
     for table in stages.keys() & QUESTIONS:
         stages[table].fingerprint["question"] = QUESTIONS[table]
+    for table in stages.keys() & {"mod_replies", "candidates"}:
+        stages[table].fingerprint["candidates.team_notices"] = False
+    if "instances" in stages:
+        # It concerns only comments that are marked as removed, and instances with such marks are rebuilt anyway.
+        stages["instances"].fingerprint["instances.drop_personal_information"] = True
     if "candidates" in stages:
         stages["candidates"].fingerprint["candidates.allow_unknown_edits"] = False
     if "scores" in stages:

@@ -92,6 +92,8 @@ def test_every_stream_of_a_file_is_read_and_checked(tmp_path, suffix, pack):
         ({"edited": 1600000002.5}, {"is_edited": True}),
         ({"edited": 0}, {"is_edited": False}),
         ({"_meta": {"is_edited": True}}, {"is_edited": True}),
+        ({"_meta": {"retrieved_2nd_on": 1}}, {"has_meta": True, "takedown": None}),
+        ({"_meta": None}, {"has_meta": None}),
         ({"_meta": {"was_initially_deleted": True}}, {"takedown": None, "is_gone": False}),
         (
             {"_meta": {"was_deleted_later": True, "removal_type": "removed"}},
@@ -144,13 +146,22 @@ def test_each_refused_reply_is_counted_under_its_reason(tmp_path):
     records = [
         reply("m1", None),
         reply("m2", "c1", author="[deleted]"),
-        reply("m3", "c1", author="Garden-ModTeam"),
+        reply("m3", "c1", author="modteam_garden"),
         reply("m4", "c1", subreddit="other"),
         comment("c1", author="moderator"),
     ]
     rows, counts = scan(write_dump(tmp_path / "RC_2020-09.jsonl", records), ModeratorReplies(["modteam"], ["garden"]))
     assert rows == []
     assert +counts == {"lines": 5, "not_a_reply": 1, "author_gone": 1, "bot": 1, "other_subreddit": 1}
+
+
+@pytest.mark.parametrize(("team_notices", "kept"), [(True, ["robotics-ModTeam", "garden-MODTEAM"]), (False, [])])
+def test_a_team_account_is_no_bot_whatever_its_subreddit_is_called(tmp_path, team_notices, kept):
+    authors = ["robotics-ModTeam", "garden-MODTEAM", "garden-ModTeam2", "GardenModTeam"]
+    records = [reply(f"m{number}", "c1", author=author) for number, author in enumerate(authors)]
+    selection = ModeratorReplies(config.load().candidates.bot_names, [], team_notices)
+    rows, _ = scan(write_dump(tmp_path / "RC_2020-09.jsonl", records), selection)
+    assert [row.author for row in rows] == kept
 
 
 def test_a_nested_id_is_only_a_hint(tmp_path):

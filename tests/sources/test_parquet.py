@@ -84,7 +84,7 @@ def random_comments(rng):
     marks = [{"retrieved_2nd_on": 1}, {"is_edited": True}, {"was_deleted_later": True, "removal_type": "removed"}]
     for number in range(80):
         fields = {
-            "author": rng.choice(["fern", "AutoModerator", "[deleted]", None]),
+            "author": rng.choice(["fern", "AutoModerator", "robotics-ModTeam", "[deleted]", None]),
             "subreddit": rng.choice(["Garden", "garden", "Other"]),
             "body": rng.choice(["null", "nan", "", "[removed]", "é\u2028", '"quoted"']),
             "created_utc": rng.choice([int, float, str])(LATE + rng.randint(-5, 5)),
@@ -105,7 +105,7 @@ def test_converted_comments_give_what_json_gives(tmp_path, convert, seed):
     text = write_dump(tmp_path / "RC_2023-10.jsonl", records)
     convert(records, path := tmp_path / "RC_2023-10.parquet")
     some = [row["id"] for row in rng.sample(records, 5)]
-    in_garden = ModeratorReplies(["auto", "delete"], ["garden"])
+    in_garden = ModeratorReplies(["auto", "delete", "modteam"], ["garden"], team_notices=False)
     for selection in (REPLIES, in_garden, wanted("link_id", "p2", "p8", "p"), wanted("id", *some)):
         assert scan(path, selection) == scan(text, selection)
         assert scan(path, selection)[0]

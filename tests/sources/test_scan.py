@@ -83,11 +83,11 @@ def test_a_takedown_on_any_copy_holds_and_withdrawn_text_is_stored_nowhere(spark
     removed = comment("c1", body="[removed]", _meta={"was_deleted_later": True, "removal_type": "removed"})
     write_dump(dumps / "RC_2024-01.zst", [removed, first[1] | {"_meta": {"was_deleted_later": True}}])
     project.build(dumps, until="comments")
-    rows = project.workspace.select("comments", ["id", "body", "takedown"])
+    rows = project.workspace.select("comments", ["id", "body", "takedown", "has_meta"])
     assert sorted(tuple(row.values()) for row in rows) == [
-        ("c1", "rude", "removed"),
-        ("c2", "[deleted]", "withdrawn"),
-        ("m1", "stop", None),
+        ("c1", "rude", "removed", True),
+        ("c2", "[deleted]", "withdrawn", True),
+        ("m1", "stop", None, None),
     ]
     assert not [path for path in tmp_path.glob("w/*/*.parquet") if "regretted" in str(pq.read_table(path).to_pylist())]
 

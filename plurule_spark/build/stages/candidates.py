@@ -1,6 +1,7 @@
 """`candidates`: every human moderator reply, with the filters that need no model applied first."""
 
 import calendar
+import datetime
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
@@ -10,6 +11,7 @@ from plurule_spark.build.stage import Stage
 from plurule_spark.build.stages.subreddits import STAGE as SUBREDDITS
 from plurule_spark.build.tasks.cleaning import clean_texts
 from plurule_spark.settings import Settings
+from plurule_spark.sources.reddit.text import TEAM_SUFFIX
 
 
 def submission_checks(post: Column) -> dict[str, Column]:
@@ -21,6 +23,20 @@ def submission_checks(post: Column) -> dict[str, Column]:
         "submission_video": post.is_video,
         "submission_by_staff": post.distinguished.isin("moderator", "admin"),
     }
+
+
+def date_checks(after: datetime.date | None, before: datetime.date | None) -> dict[str, Column]:
+    checks = {}
+    if after:
+        checks["before_start"] = F.col("created_utc") < calendar.timegm(after.timetuple())
+    if before:
+        checks["after_cut_off"] = F.col("created_utc") >= calendar.timegm(before.timetuple())
+    return checks
+
+
+def is_notice_without_removal(target: Column) -> Column:
+    """Whether a team account answered a comment that stood when it was fetched again. Removals get overturned."""
+    return F.lower("author").endswith(TEAM_SUFFIX) & target.has_meta & ~target.takedown.eqNullSafe("removed")
 
 
 def threshold_sample(replies: DataFrame, size: int, seed: int) -> DataFrame:
@@ -40,15 +56,15 @@ def threshold_sample(replies: DataFrame, size: int, seed: int) -> DataFrame:
 def candidates(
     mod_replies: DataFrame, comments: DataFrame, submissions: DataFrame, subreddits: DataFrame, settings: Settings
 ) -> DataFrame:
-    before = settings.candidates.before
     replies = mod_replies.join(subreddits.select("subreddit", F.col("drop_reason").alias("unusable")), "subreddit")
     is_withdrawn = F.col("takedown").eqNullSafe("withdrawn")
     usable = replies.where("unusable IS NULL").where(~is_withdrawn)
     sample = threshold_sample(usable, settings.match.sample_size, settings.seed)
+    marks = ["is_gone", "has_media", "distinguished", "is_edited", "edits_unknown", "has_meta", "takedown"]
     targets = comments.select(
         "submission_id",
         F.col("id").alias("parent_id"),
-        F.struct("id", "is_gone", "has_media", "distinguished", "is_edited", "edits_unknown").alias("target"),
+        F.struct("id", *marks).alias("target"),
     )
     posts = submissions.select(
         F.col("id").alias("submission_id"),
@@ -56,8 +72,9 @@ def candidates(
     )
     checks = {
         "reply_withdrawn": is_withdrawn,
-        "after_cut_off": (F.col("created_utc") >= calendar.timegm(before.timetuple())) if before else F.lit(False),
+        **date_checks(settings.candidates.after, settings.candidates.before),
         **comment_checks(F.col("target"), "comment"),
+        "comment_not_removed": is_notice_without_removal(F.col("target")) & F.lit(settings.candidates.team_notices),
         "comment_edited": F.col("target.is_edited"),
         "comment_edits_unknown": F.col("target.edits_unknown") & F.lit(not settings.candidates.allow_unknown_edits),
         **submission_checks(F.col("post")),
@@ -86,12 +103,21 @@ STAGE = Stage(
     table="candidates",
     function=candidates,
     inputs=["mod_replies", "comments", "submissions", "subreddits"],
-    settings=["candidates.before", "candidates.allow_unknown_edits", "match.sample_size", "seed"],
+    settings=[
+        "candidates.after",
+        "candidates.before",
+        "candidates.team_notices",
+        "candidates.allow_unknown_edits",
+        "match.sample_size",
+        "seed",
+    ],
     reasons={
         **{f"subreddit_{reason}": meaning for reason, meaning in SUBREDDITS.reasons.items()},
         "reply_withdrawn": "The moderator or Reddit later deleted the reply.",
+        "before_start": "The reply was made before candidates.after.",
         "after_cut_off": "The reply was made on or after candidates.before.",
         **COMMENT_REASONS,
+        "comment_not_removed": "A team account answered a comment that the dump shows as not removed after all.",
         "comment_edited": "The comment was edited, so it may no longer say what the moderator saw.",
         "comment_edits_unknown": "The comment's dump cannot show an edit (candidates.allow_unknown_edits).",
         "submission_missing": "The submission is not in the dumps.",

@@ -13,10 +13,13 @@ from plurule_spark.storage.job import Counts
 
 def mod_replies(sources: Sources, scanner: Scanner, notes: dict[str, Any], settings: Settings) -> Counts:
     bot_names, subreddits, earlier = settings.candidates.bot_names, sources.subreddits, scanner.earlier_record
+    team_notices = settings.candidates.team_notices
+    # A scan without team notices has the key that it had in format 1, so its files are not read again.
+    key = selection_key(bot_names, subreddits, "team notices") if team_notices else selection_key(bot_names, subreddits)
     counts = scanner.scan(
         sources.dumps_for("mod_replies"),
-        ModeratorReplies(bot_names, subreddits),
-        selection_key(bot_names, subreddits),
+        ModeratorReplies(bot_names, subreddits, team_notices),
+        key,
         settings.scan,
         sources.absent("mod_replies"),
     )
@@ -34,7 +37,7 @@ def mod_replies(sources: Sources, scanner: Scanner, notes: dict[str, Any], setti
 STAGE = Stage(
     table="mod_replies",
     function=mod_replies,
-    settings=["candidates.bot_names", "scan.max_unreadable_share"],
+    settings=["candidates.bot_names", "candidates.team_notices", "scan.max_unreadable_share"],
     speed_settings=["scan.max_line_mb", "scan.group_mb"],
     needs=["sources", "scanner", "notes"],
     external_inputs=lambda _, sources: sources.describe_dumps("mod_replies") | {"--subreddits": sources.subreddits},
@@ -42,7 +45,7 @@ STAGE = Stage(
         "not_a_moderator": "The comment is not marked as a moderator's.",
         "not_a_reply": "The moderator answered the post, not a comment.",
         "author_gone": "The moderator's account is deleted.",
-        "bot": "The account's name is a bot's (candidates.bot_names).",
+        "bot": "The account's name is a bot's (candidates.bot_names and candidates.team_notices).",
         "other_subreddit": "The subreddit is not among --subreddits.",
         **SCAN_REASONS,
     },

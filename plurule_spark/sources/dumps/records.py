@@ -92,6 +92,7 @@ class CommentLine(Struct, gc=False):
             is_gone(body) or is_gone(author),
             takedown,
             self.edits_unknown,
+            True if self.meta else None,
         )
 
 

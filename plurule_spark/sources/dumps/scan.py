@@ -60,14 +60,17 @@ def best_copies(records: DataFrame) -> DataFrame:
     # A moderator's mark or an edit that any copy shows must not be lost to a copy taken earlier.
     # After those, a copy from a source with all its columns wins.
     marks = [F.col("distinguished").isNull()]
+    of_any_copy = ["takedown"]
     if "is_edited" in records.columns:
         marks += [~F.col("is_edited"), F.col("edits_unknown").isNotNull()]
+        of_any_copy.append("has_meta")
     else:
         marks += [F.col("marks_unknown").isNotNull(), F.array_contains("image_urls", UNNAMED_IMAGE)]
     copies = Window.partitionBy("id")
     order = copies.orderBy(~F.col("takedown").eqNullSafe("withdrawn"), "is_gone", *marks, *records.columns)
     ranked = records.withColumn("rank", F.row_number().over(order))
-    return ranked.withColumn("takedown", F.max("takedown").over(copies)).where("rank = 1").drop("rank")
+    merged = ranked.withColumns({name: F.max(name).over(copies) for name in of_any_copy})
+    return merged.where("rank = 1").drop("rank")
 
 
 def must_read_again(file: ScannedFile) -> UserError:

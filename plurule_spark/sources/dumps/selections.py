@@ -14,7 +14,7 @@ from stringzilla import Str
 from plurule_spark.settings import Scan
 from plurule_spark.sources.dumps.records import CommentLine
 from plurule_spark.sources.dumps.search import IdSearch, ends_of, key_column
-from plurule_spark.sources.reddit.text import is_gone
+from plurule_spark.sources.reddit.text import is_gone, is_team_account
 
 
 class Selection(Protocol):
@@ -42,13 +42,17 @@ class Selection(Protocol):
 
 
 class ModeratorReplies:
-    """Selects human moderators' replies to comments, in these subreddits or, if none is given, in all."""
+    """Selects human moderators' replies to comments, in these subreddits or, if none is given, in all.
+
+    With `team_notices`, a NAME-ModTeam account is no bot, whatever `bot_names` says.
+    """
 
     column = "distinguished"
 
-    def __init__(self, bot_names: Collection[str], subreddits: Collection[str]) -> None:
+    def __init__(self, bot_names: Collection[str], subreddits: Collection[str], team_notices: bool = True) -> None:
         self.bot = re.compile("|".join(re.escape(name.lower()) for name in bot_names) or "(?!)")
         self.subreddits = frozenset(subreddits)
+        self.team_notices = team_notices
 
     def mask(self, values: pa.Array) -> NDArray[np.bool_]:
         return np.asarray(pc.equal(values, "moderator").fill_null(False))
@@ -73,6 +77,8 @@ class ModeratorReplies:
         """Why a reply by this author is dropped, if it is."""
         if not author or is_gone(author):
             return "author_gone"
+        if self.team_notices and is_team_account(author):
+            return None
         return "bot" if self.bot.search(author.lower()) else None
 
     def without_sure_drops(

@@ -11,6 +11,8 @@ GONE = re.compile(
     r"|\s+in\s+response\s+to\s[^\[\]]{0,100})?\s*\]",
     re.IGNORECASE,
 )
+# Since 2022 Reddit posts a moderator's removal reason under the name NAME-ModTeam.
+TEAM_SUFFIX = "-modteam"
 
 # No pattern looks past a second opening mark, so a text of nothing but such marks takes linear time.
 STEPS = [
@@ -32,6 +34,11 @@ STEPS = [
 def is_gone(text: str | None) -> bool:
     """Whether the whole field is a notice of removal."""
     return text is not None and "[" in text[:4] and GONE.fullmatch(text.strip()) is not None
+
+
+def is_team_account(author: str) -> bool:
+    """Whether this is the account that a subreddit's moderators share."""
+    return author.lower().endswith(TEAM_SUFFIX)
 
 
 def clean(text: str | None) -> str:
