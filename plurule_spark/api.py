@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from plurule_spark.evaluate.compare import Comparison
     from plurule_spark.evaluate.predict import Predicted
     from plurule_spark.evaluate.results import RunResult
+    from plurule_spark.report.review import Review
     from plurule_spark.report.show import Shown
     from plurule_spark.report.status import Status
 
@@ -330,6 +331,17 @@ class PluRule:
         )
         if "instances" in made:
             self._refresh_metrics()
+
+    @verb(Task.BUILD)
+    def review(self, out: Place) -> "Review":
+        """Write a sheet of the distinct replies with their rules, to edit and give back as match.corrections.
+
+        Args:
+            out: The file to write: CSV, JSON lines or Parquet, by its name.
+        """
+        from plurule_spark.report.review import review
+
+        return review(self.workspace, os.fspath(out))
 
     @verb(Task.BUILD)
     def sample(self, dumps: Places, out: Place, subreddits: Names = (), share: float | None = None) -> None:

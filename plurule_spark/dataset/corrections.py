@@ -20,6 +20,7 @@ from plurule_spark.storage.workspace import Workspace
 NEEDED_COLUMNS = ("subreddit", "rule", "confirmed", "found_rule", "template_id")
 REJECTED = "none"
 YES, NO = ("yes", "y", "x", "true", "1"), ("", "no", "n", "false", "0")
+SPECIAL_WORDS = ("", REJECTED, "true", "false", "na", "n/a", "nan", "null")  # to us, a spreadsheet or pandas
 TEMPLATE_ID = re.compile(r"t[0-9a-f]{15}")
 QUOTED = re.compile(r'["“„](.*)["”“]', re.DOTALL)
 # A spreadsheet curls the quotes that are typed into it.
@@ -32,11 +33,11 @@ def folded(name: str) -> str:
 
 
 def rule_cell(name: str | None) -> str:
-    """A rule's name as the sheet has it: in quotes where a spreadsheet or `rule_in` would take it for something else."""
+    """A rule's name as the sheet has it: in quotes where it could be taken for something else."""
     if name is None:
         return REJECTED
     may_be_number_or_date = re.search(r"\d", name) and len(re.findall(r"[^\W\d_]+", name)) <= 2
-    is_special = folded(name) in ("", REJECTED, "true", "false") or name.startswith(("'", "#"))
+    is_special = folded(name) in SPECIAL_WORDS or name.startswith(("'", "#"))
     if may_be_number_or_date or is_special or QUOTED.fullmatch(name):
         return f'"{name}"'
     return name

@@ -10,8 +10,9 @@ import msgspec
 from plurule_spark.dataset.display import Result
 from plurule_spark.errors import UserError
 from plurule_spark.report.reasons import explain
+from plurule_spark.schema.build import Match
 from plurule_spark.schema.instance import SIDES, Instance
-from plurule_spark.schema.reddit import Comment, Subreddit
+from plurule_spark.schema.reddit import Comment, Rule, Subreddit
 from plurule_spark.sources.reddit.text import is_gone
 from plurule_spark.storage.workspace import Workspace
 
@@ -24,6 +25,12 @@ if TYPE_CHECKING:
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # The tables that have a row for each reply, in the order of the build.
 REPLY_TABLES = ("candidates", "matches", "pairs", "images", "verdicts", "instances")
+EVIDENCE_MEANINGS = {
+    "correction": "You decided it, in match.corrections.",
+    "quote": "The reply quotes the rule.",
+    "number": "The reply cites the rule's number.",
+    "meaning": "The reply is closest to this rule in meaning.",
+}
 
 
 @dataclass(repr=False)
@@ -55,13 +62,38 @@ def quoted(text: str) -> str:
     return textwrap.indent(CONTROL_CHARACTERS.sub("", text), "    ", lambda _: True)
 
 
-def instance_lines(instance: Instance) -> list[str]:
+def is_current(workspace: Workspace, table: str) -> bool:
+    """Whether the table is built, and from the present tables before it."""
+    return table in workspace.manifest.stages and not workspace.is_outdated(table)
+
+
+def evidence_lines(evidence: str | None) -> list[str]:
+    return [f"Evidence: {evidence}. {EVIDENCE_MEANINGS[evidence]}"] if evidence else []
+
+
+def match_lines(workspace: Workspace, match: Match, rules: list[Rule]) -> list[str]:
+    """Why a reply has its rule: the evidence, the score and the runner-up."""
+    lines = [*evidence_lines(match.evidence), f"Score: {match.score:.4f}"]
+    if match.evidence in (None, "meaning"):  # no threshold applies to the other evidence
+        lines[-1] += f" (threshold {workspace.require('matches').notes['min_score']:.4f})"
+    if match.runner_up_index is not None:
+        runner_up = rules[match.runner_up_index - 1].short_name_clean
+        lines += [f"Runner-up, with score {match.runner_up_score:.4f}:", quoted(runner_up)]
+    return lines
+
+
+def instance_lines(workspace: Workspace, instance: Instance) -> list[str]:
     lines = [f"Instance {instance.mod_comment_id} in r/{instance.subreddit}, split {instance.split}"]
     lines += [f"Rule {instance.rule_index}:", quoted(instance.rule)]
     if instance.post_only_rule:
         lines.append("  This rule is for posts only.")
     if instance.rule_newer_than_comment:
         lines.append("  This rule is newer than the comment.")
+    if workspace.is_imported:
+        lines += evidence_lines(instance.evidence)
+    else:
+        for match in workspace.rows("matches", Match, mod_comment_id=instance.mod_comment_id):
+            lines += match_lines(workspace, match, instance.rules)
     lines += [f"Submission {instance.submission_id}, with {len(instance.images)} of {instance.num_images} image(s):"]
     lines += [quoted(instance.submission.title if instance.submission else "(not hydrated)")]
     lines += ["Moderator's reply:", quoted(instance.mod_comment.body if instance.mod_comment else "(not hydrated)")]
@@ -119,13 +151,12 @@ def show(workspace: Workspace, mod_comment_id: str, run: str | None = None) -> S
     name = mod_comment_id.strip().removeprefix("t1_")
     if run is not None:
         return show_run(workspace, name, run)
-    stages = workspace.manifest.stages
     workspace.require("instances" if workspace.is_imported else "mod_replies")
-    current = [table for table in REPLY_TABLES if table in stages and not workspace.is_outdated(table)]
+    current = [table for table in REPLY_TABLES if is_current(workspace, table)]
     if "instances" in current:
         for instance in workspace.rows("instances", Instance, mod_comment_id=name):
             if not instance.drop_reason:
-                return Shown(name, "instances", "\n".join(instance_lines(instance)), instance=instance)
+                return Shown(name, "instances", "\n".join(instance_lines(workspace, instance)), instance=instance)
     if not (replies := workspace.rows("mod_replies", Comment, id=name)):
         return dropped_by_scan(workspace, name)
     details, reached = [quoted(replies[0].body)], "mod_replies"
@@ -134,9 +165,9 @@ def show(workspace: Workspace, mod_comment_id: str, run: str | None = None) -> S
             reached = table
             if table == "matches":
                 (subreddit,) = workspace.rows("subreddits", Subreddit, subreddit=row["subreddit"])
-                rule = (subreddit.rules or [])[row["rule_index"] - 1].short_name_clean
-                threshold = stages[table].notes["min_score"]
-                details += [f"Best rule, with score {row['score']:.4f} (threshold {threshold:.4f}):", quoted(rule)]
+                match, rules = msgspec.convert(row, Match), subreddit.rules or []
+                details += ["Best rule:", quoted(rules[match.rule_index - 1].short_name_clean)]
+                details += match_lines(workspace, match, rules)
             if row["drop_reason"]:
                 return dropped(workspace, name, table, row["drop_reason"], details)
     headline = f"{name} is kept as far as {reached}; the build has not gone further."
