@@ -1,5 +1,6 @@
-"""The groups that instances fall into: clusters and languages."""
+"""The groups that instances fall into: clusters, languages, kinds of evidence and months."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 
@@ -10,7 +11,19 @@ from plurule_spark.settings import Settings
 from plurule_spark.storage.workspace import Workspace
 
 
-class Grouping(Struct, gc=False):
+class OptionalGroups(Struct, kw_only=True, gc=False):
+    """The columns of `Grouping` that a benchmark may lack."""
+
+    evidence: str | None = None
+    violation_utc: int | None = None
+
+    @property
+    def month(self) -> str | None:
+        """The violating comment's month in UTC, as in 2026-01, where its date is known."""
+        return None if self.violation_utc is None else time.strftime("%Y-%m", time.gmtime(self.violation_utc))
+
+
+class Grouping(OptionalGroups):
     """The columns of `instances` that scores are broken down by."""
 
     mod_comment_id: str

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from plurule_spark.dataset.anonymous import hider, profile_aliases, profile_owner
+from plurule_spark.dataset.groups import Grouping, groupings
 from plurule_spark.dataset.questions import CONTEXTS, AnswerKey
 from plurule_spark.errors import UserError
 from plurule_spark.evaluate.results import RunResult, read_predictions, read_runs
@@ -24,7 +25,11 @@ def shown_options(key: AnswerKey) -> dict[str, dict[str, str]]:
 
 
 def flat_rows(
-    workspace: Workspace, run: RunResult, keys: Mapping[str, AnswerKey], aliases: Mapping[str, str]
+    workspace: Workspace,
+    run: RunResult,
+    keys: Mapping[str, AnswerKey],
+    aliases: Mapping[str, str],
+    groups: Mapping[str, Grouping],
 ) -> Iterator[dict[str, Any]]:
     predictions = read_predictions(workspace, run.run_id)
     options = {name: shown_options(keys[name]) for name in {row.mod_comment_id for row in predictions}}
@@ -43,6 +48,8 @@ def flat_rows(
             "outcome": row.outcome,
             "probability": row.violation_probability,
             "caveats": caveats,
+            "evidence": groups[row.mod_comment_id].evidence,
+            "month": groups[row.mod_comment_id].month,
         }
 
 
@@ -55,7 +62,8 @@ def export_predictions(workspace: Workspace, out: str, split: str | None) -> Non
         raise UserError(f"{workspace.uri} has no current run{where}. Run plurule eval first.")
     keys = {key.mod_comment_id: key for key in workspace.rows("instances", AnswerKey)}
     aliases = profile_aliases({name: key.subreddit for name, key in keys.items()})
-    rows = [row for run in current for row in flat_rows(workspace, run, keys, aliases)]
+    groups = {row.mod_comment_id: row for row in groupings(workspace)}
+    rows = [row for run in current for row in flat_rows(workspace, run, keys, aliases, groups)]
     # With a listing of its own, so that this export and one of the benchmark leave each other's files alone.
     write_rows(path := f"{out.rstrip('/')}/{FILE_NAME}", rows, "export-predictions")
     say(f"Wrote {len(rows):,} predictions of {len(current)} run(s) to {path}")

@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from plurule_spark.dataset.groups import Grouping, cluster_sizes, counted_languages
 from plurule_spark.dataset.questions import CONTEXTS
 from plurule_spark.evaluate.bootstrap import Estimate
-from plurule_spark.evaluate.metrics import Mean, Values, metrics_for, pairs_by_context
+from plurule_spark.evaluate.metrics import Mean, Values, means, metrics_for, pairs_by_context
 from plurule_spark.schema.runs import FAILURES, Metric, Prediction, Run
 from plurule_spark.settings import Settings
 
@@ -31,21 +32,20 @@ def positions_by_group(
         groups["rule_cluster", row.rule_cluster].append(position)
         if row.language in languages:
             groups["language", row.language].append(position)
+        if row.evidence:
+            groups["evidence", row.evidence].append(position)
+        if month := row.month:
+            groups["month", month].append(position)
         if in_train:  # a workspace without its train split cannot tell
             groups["subreddit_in_train", "seen" if row.subreddit.lower() in in_train else "unseen"].append(position)
     return dict(sorted(groups.items()))
 
 
-def estimates_by_group(
-    metric: Mean, values: Values, groups: dict[Group, list[int]], resamples: int, seed: int
-) -> Iterator[tuple[Group, Estimate]]:
-    """A mean in each group. Most subreddits have a few instances, so the same points recur and are estimated once."""
-    points, known = values.tolist(), {}
+def points_by_group(values: Values, groups: dict[Group, list[int]]) -> Iterator[tuple[Group, tuple[int, ...]]]:
+    """The points of each group's instances, sorted."""
+    points = values.tolist()
     for group, positions in groups.items():
-        own = tuple(sorted([points[position] for position in positions]))
-        if own not in known:
-            known[own] = metric.estimate(np.array(own), resamples, seed)
-        yield group, known[own]
+        yield group, tuple(sorted([points[position] for position in positions]))
 
 
 def spearman(left: Sequence[float], right: Sequence[float]) -> tuple[float | None, float | None]:
@@ -90,13 +90,17 @@ def score(run: Run, predictions: Sequence[Prediction], dataset: Sequence[Groupin
         row.trained_on = run.trained_on
         rows.append(row)
 
+    @cache  # most subreddits and months have a few instances, so the same points recur
+    def mean(name: str, points: tuple[int, ...]) -> Estimate:
+        return means()[name].estimate(np.array(points), resamples, seed)
+
     values: dict[str, dict[str, Values]] = {}
     for context, pairs in pairs_by_context(predictions, [row.mod_comment_id for row in instances]).items():
         level = values[context] = {name: metric.values(pairs) for name, metric in metrics.items()}
         for name, metric in metrics.items():
             if isinstance(metric, Mean):
-                for group, mean in estimates_by_group(metric, level[name], groups, resamples, seed):
-                    add(context, group, name, *mean)
+                for group, points in points_by_group(level[name], groups):
+                    add(context, group, name, *mean(name, points))
             elif estimate := metric.estimate(level[name], resamples, seed):
                 add(context, OVERALL, name, *estimate)
         for name, value in diagnostics([row for pair in pairs for row in pair]).items():

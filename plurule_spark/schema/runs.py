@@ -52,7 +52,8 @@ class Metric(Struct):
 
     run_id: str
     context: str
-    breakdown: str  # all, subreddit, subreddit_in_train, subreddit_cluster, rule_cluster, language or universality
+    # all, subreddit, subreddit_in_train, subreddit_cluster, rule_cluster, language, evidence, month or universality
+    breakdown: str
     group: str
     metric: str
     value: float | None  # scores and shares are in percent
