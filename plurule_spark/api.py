@@ -438,7 +438,7 @@ class PluRule:
     def audit(self, as_json: Literal[True]) -> dict[str, Any]: ...
     @verb(Task.INSPECT)
     def audit(self, as_json: bool = False) -> "Audit | dict[str, Any]":
-        """List the benchmark's flaws, with the instances that have them.
+        """List the benchmark's flaws, and how well length and depth alone tell its two sides apart.
 
         Args:
             as_json: Give plain data with every id: JSON from the command, and a dictionary in Python.

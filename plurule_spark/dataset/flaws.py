@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from plurule_spark.dataset.display import Result
+from plurule_spark.dataset.giveaways import Giveaways, find_giveaways
 from plurule_spark.storage.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ COUNTED_BY_COMMENT = ("repeated_violations", "conflicting_rules")
 IDS_SHOWN = 8
 
 
-class AuditedInstance(Struct):
+class AuditedInstance(Struct, gc=False):
     """The columns of `instances` that the checks need."""
 
     mod_comment_id: str
@@ -79,9 +80,13 @@ def instances_by_flaw(rows: list[AuditedInstance]) -> dict[str, list[AuditedInst
     return found
 
 
+def ids_of(found: dict[str, list[AuditedInstance]]) -> dict[str, list[str]]:
+    return {flaw: sorted(row.mod_comment_id for row in flawed) for flaw, flawed in found.items()}
+
+
 def find_flaws(workspace: Workspace) -> dict[str, list[str]]:
     """The ids of the instances that have each flaw."""
-    return audit(workspace).ids
+    return ids_of(instances_by_flaw(read_instances(workspace)))
 
 
 @dataclass(repr=False)
@@ -92,6 +97,7 @@ class Audit(Result):
     dated_instances: int  # those whose violating comment has a known date
     counts: dict[str, int]  # by flaw: of instances, or of comments for those in COUNTED_BY_COMMENT
     ids: dict[str, list[str]]  # by flaw: the instances that have it
+    giveaways: Giveaways
 
     @property
     def date_note(self) -> str:
@@ -109,10 +115,10 @@ class Audit(Result):
             if ids := self.ids[flaw]:
                 more = " ..." if len(ids) > IDS_SHOWN else ""
                 lines.append(f"{'':>9}{' '.join(ids[:IDS_SHOWN])}{more}")
-        return "\n".join([*lines, self.date_note, "--json lists every id."])
+        return "\n".join([*lines, self.date_note, "--json lists every id.", "", str(self.giveaways)])
 
     def to_pandas(self) -> "pd.DataFrame":
-        """One row for each flaw, with its meaning, its count and the ids of its instances."""
+        """One row for each flaw, with its meaning, its count and the ids of its instances. `giveaways` has its own."""
         import pandas as pd
 
         rows = [(flaw, meaning, self.counts[flaw], self.ids[flaw]) for flaw, meaning in FLAWS.items()]
@@ -121,12 +127,19 @@ class Audit(Result):
     def to_dict(self) -> dict[str, Any]:
         """What `audit --json` prints."""
         compared_with = {"comment_date": self.dated_instances, "2023-03-01": self.instances - self.dated_instances}
-        return {"instances": self.instances, **self.counts, "rule_compared_with": compared_with, "ids": self.ids}
+        return {
+            "instances": self.instances,
+            **self.counts,
+            "rule_compared_with": compared_with,
+            "giveaways": self.giveaways.to_dict(),
+            "ids": self.ids,
+        }
 
 
 def audit(workspace: Workspace) -> Audit:
-    """Check every instance for every flaw."""
+    """Check every instance for every flaw, and measure the giveaways."""
     rows = read_instances(workspace)
+    giveaways = find_giveaways(workspace)
     found = instances_by_flaw(rows)
     counts = {flaw: len(flawed) for flaw, flawed in found.items()}
     for flaw in COUNTED_BY_COMMENT:
@@ -135,5 +148,6 @@ def audit(workspace: Workspace) -> Audit:
         instances=len(rows),
         dated_instances=sum(row.violation_utc is not None for row in rows),
         counts=counts,
-        ids={flaw: sorted(row.mod_comment_id for row in flawed) for flaw, flawed in found.items()},
+        ids=ids_of(found),
+        giveaways=giveaways,
     )
