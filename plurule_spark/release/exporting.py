@@ -9,11 +9,12 @@ import pyarrow.parquet as pq
 
 from plurule_spark import files
 from plurule_spark.dataset.counts import dataset_counts
+from plurule_spark.dataset.paper_release import is_paper_release
 from plurule_spark.dataset.prompts import load_template, prompt
 from plurule_spark.dataset.questions import CONTEXTS, question_of
 from plurule_spark.errors import UserError
 from plurule_spark.progress import say
-from plurule_spark.release.card import CARD, card, source_gaps
+from plurule_spark.release.card import CARD, own_card, release_card
 from plurule_spark.release.folder import (
     PROMPTS,
     SPLIT_FILE,
@@ -23,7 +24,8 @@ from plurule_spark.release.folder import (
     packed,
 )
 from plurule_spark.release.profiles import without_profile_names
-from plurule_spark.release.writing import media_paths, release_json
+from plurule_spark.release.provenance import Provenance, build_provenance
+from plurule_spark.release.writing import extras_of, media_paths, release_json
 from plurule_spark.schema.arrow import to_table
 from plurule_spark.schema.digest import digest
 from plurule_spark.schema.instance import SIDES, SPLITS, Instance
@@ -35,30 +37,12 @@ FORMATS = ("release", "hydrated", "parquet", "prompts")
 REDDIT_CONTENT = ["mod_comment", "submission", "violating_thread", "compliant_thread", "images"]
 
 
-def provenance(workspace: Workspace) -> dict[str, Any]:
-    """The models and thresholds that made the labels. Empty for an import."""
-    stages = workspace.manifest.stages
-    if workspace.is_imported:
-        return {}
-    if workspace.is_outdated("instances"):
-        raise UserError("The instances are older than the tables that they come from. Finish plurule build first.")
-    return {
-        "embedding_model": stages["scores"].notes["embedding_model"],
-        "gold_threshold": stages["matches"].notes["min_score"],
-        "ambiguous_threshold": stages["matches"].notes["ambiguous_score"],
-        "verification_model": stages["verdicts"].notes.get("model"),
-    }
-
-
-def origin_sentence(workspace: Workspace, made_by: dict[str, Any]) -> str:
-    """The card's sentence on where the labels come from."""
-    if workspace.is_imported:
-        return "The labels are those of the imported release files."
-    verifier = made_by["verification_model"]
-    return (
-        f"This is not the authors' release. It is model-labelled: `{made_by['embedding_model']}` matched replies to "
-        f"rules at {made_by['gold_threshold']:.5f}, and {f'`{verifier}`' if verifier else 'no model'} verified them."
-    )
+def provenances(instances: Sequence[Instance], made_by: dict[str, Any]) -> list[Provenance]:
+    """How the labels were made: as the build says, or else as each imported file does."""
+    if made_by:
+        return [msgspec.convert(made_by, Provenance)]
+    headers = [extras["file"] for extras in map(extras_of, instances) if "file" in extras]
+    return msgspec.convert(headers, list[Provenance], strict=False) or [Provenance()]
 
 
 def prompt_lines(instances: Sequence[Instance], settings: Settings) -> bytes:
@@ -136,7 +120,9 @@ def export(workspace: Workspace, settings: Settings, out: str, form: str, split:
     if form not in FORMATS or (with_text and form == "release"):
         raise UserError(f"The formats are {', '.join(FORMATS)}. --with-text goes with parquet; release has no text.")
     workspace.require("instances")
-    out, made_by = files.absolute(out), provenance(workspace)
+    out, made_by = files.absolute(out), {}
+    if not workspace.is_imported:  # an import keeps its files' metadata
+        made_by = msgspec.to_builtins(build_provenance(workspace))
     has_text = with_text or form in ("hydrated", "prompts")
     everything = [row for row in workspace.rows("instances", Instance) if row.split]
     version = digest([sorted(map(digest, everything)), made_by])
@@ -161,9 +147,12 @@ def export(workspace: Workspace, settings: Settings, out: str, form: str, split:
         present = {name: found["split"] for name in [*kept, *written] if (found := SPLIT_FILE.fullmatch(name))}
         counts = [row for row in dataset_counts(workspace, settings) if row.split in present.values()]
         as_parquet = [name for name in SPLITS if f"{name}.parquet" in present]
-        gaps = source_gaps([row for row in everything if row.split in present.values()])
-        origin = " ".join([origin_sentence(workspace, made_by), *gaps])
-        written = {CARD: card(counts, origin, has_text, as_parquet).encode(), **written}
+        if is_paper_release(workspace):
+            card = release_card(counts, has_text, as_parquet)
+        else:
+            covered = [row for row in everything if row.split in present.values()]
+            card = own_card(covered, provenances(covered, made_by), counts, has_text, as_parquet)
+        written = {CARD: card.encode(), **written}
     images = image_files(workspace, usable, form) if has_text else {}
     # The card goes first, so that a killed export never leaves text beside a card that says there is none.
     removed = folder.write({**written, **images}, kept, version)

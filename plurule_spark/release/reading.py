@@ -1,16 +1,17 @@
 """The authors' release files, dehydrated or hydrated, as instances."""
 
 import re
-from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from plurule_spark import files
 from plurule_spark.errors import UserError
-from plurule_spark.schema.instance import NO_RULE, OTHER, Instance, label
-from plurule_spark.schema.reddit import Rule
+from plurule_spark.release.provenance import Provenance
+from plurule_spark.schema.instance import EVIDENCE, NO_RULE, OTHER, Instance, label
+from plurule_spark.schema.reddit import Comment, Rule, Submission
 from plurule_spark.sources.dumps.decode import blocks
 from plurule_spark.sources.dumps.records import UNREADABLE, CommentLine, Parser, SubmissionLine
 from plurule_spark.sources.reddit.text import language_root
@@ -35,6 +36,9 @@ class PairFacts(Struct):
     rule_cluster_probability: float = 0.0
     unknown_edits: bool = False
     unknown_post_marks: bool = False
+    # The authors' files lack these.
+    evidence: str | None = None
+    violation_utc: Annotated[int, Meta(ge=0, lt=10**11)] | None = None
 
 
 class Pair(Struct):
@@ -70,7 +74,7 @@ class Community(Struct):
     subreddit_cluster_probability: float = 0.0
 
 
-class Header(Struct):
+class Header(Provenance, kw_only=True):
     split: Literal["train", "val", "test"]
 
 
@@ -98,8 +102,12 @@ def problem_with(pair: Pair, community: Community) -> str | None:
         return "its rule is not among its subreddit's"
     if facts.submission_id not in community.submissions:
         return "its submission is not listed"
+    if facts.evidence not in (None, *EVIDENCE):
+        return f"its evidence is none of {', '.join(EVIDENCE)}"
     if not pair.violating_thread_ids or not pair.compliant_thread_ids:
         return "a thread is empty"
+    if pair.mod_comment_id in pair.violating_thread_ids + pair.compliant_thread_ids:
+        return "a thread holds the moderator's reply, which gives the answer away"
     if [rule.rule_index for rule in community.rules] != list(range(1, len(community.rules) + 1)):
         return "its subreddit's rules are not numbered from 1"
     # These become parts of file names on export.
@@ -114,6 +122,15 @@ def problem_with(pair: Pair, community: Community) -> str | None:
         if Option(answer, right) not in options:
             return f"its {side} answer is not the right option"
     return None
+
+
+def fill(instance: Instance, comments: Mapping[str, Comment], submissions: Mapping[str, Submission]) -> None:
+    """Fill in an instance's text. Until its violating comment is found, the date that its file gave holds."""
+    given = instance.violation_utc
+    instance.fill(comments, submissions)
+    if instance.violation_utc is None and given is not None:
+        instance.violation_utc = given
+        instance.rule_newer_than_comment = (instance.rules[instance.rule_index - 1].created_utc or 0) > given
 
 
 def instance_of(pair: Pair, community: Community, split: str) -> Loaded:
@@ -131,6 +148,7 @@ def instance_of(pair: Pair, community: Community, split: str) -> Loaded:
         rule=facts.rule,
         rule_index=next(rule.rule_index for rule in community.rules if rule.short_name_clean == facts.rule),
         rule_score=facts.rule_similarity_score,
+        evidence=facts.evidence,
         submission_id=facts.submission_id,
         violating_thread_ids=pair.violating_thread_ids,
         compliant_thread_ids=pair.compliant_thread_ids,
@@ -140,6 +158,7 @@ def instance_of(pair: Pair, community: Community, split: str) -> Loaded:
         violating_answer=pair.violating_correct_answer,
         compliant_answer=pair.compliant_correct_answer,
         num_images=max(post.num_media, len(post.media_files)),
+        violation_utc=facts.violation_utc,
         subreddit_cluster_id=community.subreddit_cluster_id,
         subreddit_cluster=community.subreddit_cluster_label,
         subreddit_cluster_probability=community.subreddit_cluster_probability,
@@ -152,7 +171,7 @@ def instance_of(pair: Pair, community: Community, split: str) -> Loaded:
     contents = [pair.mod_comment, *pair.violating_thread, *pair.compliant_thread]
     comments = filter(None, (record_of(content, CommentLine) for content in contents))
     submission = record_of(post.submission_object, SubmissionLine)
-    instance.fill({comment.id: comment for comment in comments}, {submission.id: submission} if submission else {})
+    fill(instance, {comment.id: comment for comment in comments}, {submission.id: submission} if submission else {})
     return Loaded(instance, [name for name in post.media_files if name != PLACEHOLDER])
 
 

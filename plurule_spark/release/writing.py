@@ -11,6 +11,7 @@ from scipy.spatial.distance import jensenshannon
 from plurule_spark.release.reading import PLACEHOLDER
 from plurule_spark.schema.instance import SIDES, Instance
 from plurule_spark.schema.reddit import Comment, Submission
+from plurule_spark.sources.reddit.text import is_team_account
 
 Json = dict[str, Any]
 
@@ -18,6 +19,13 @@ Json = dict[str, Any]
 def extras_of(instance: Instance) -> Json:
     """The fields of an imported file that have no column, which an export writes back."""
     return dict(msgspec.json.decode(instance.release_extras or "{}"))
+
+
+def is_from_team_notice(instance: Instance) -> bool:
+    """Whether the moderators' reply came from their team's account. An export records it, since it names no author."""
+    if instance.mod_comment and is_team_account(instance.mod_comment.author):
+        return True
+    return bool(extras_of(instance).get("pair", {}).get("team_notice"))
 
 
 def missing(name: str) -> Json:
@@ -92,6 +100,10 @@ def pair_json(instance: Instance, hydrated: bool) -> Json:
         "rule_cluster_probability": instance.rule_cluster_probability,
         **flags_json(unknown_edits=instance.unknown_edits, unknown_post_marks=instance.unknown_post_marks),
     }
+    if instance.evidence:
+        facts["evidence"] = instance.evidence
+    if not instance.release_extras:  # an imported pair says only what its file said
+        facts |= {"violation_utc": instance.violation_utc, **flags_json(team_notice=is_from_team_notice(instance))}
     for side in SIDES:
         ids, found = instance.thread_ids(side), {comment.id: comment for comment in instance.thread(side)}
         thread = [
