@@ -7,7 +7,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -100,23 +100,19 @@ def choose(workspace: Workspace, corrected: Collection[TemplateName], limit: int
     """The sorted hashes of the templates to list, and the counts of `Selection`. Corrected ones are always listed."""
     near = workspace.require("matches").notes["min_score"] - NEAR
     sizes = workspace.count_by("matches", "subreddit")
-    every, notable = [hashes([])], [hashes([])]
+    every, close, matched = [hashes([])], [hashes([])], [hashes([])]
     for batch in workspace.batches("matches", ["subreddit", "text", "score", "drop_reason"]):
-        keys = template_hashes(names_in(batch))
-        rows: list[dict[str, Any]] = batch.drop_columns("text").to_pylist()
-        is_notable = [
-            row["drop_reason"] != "below_threshold"
-            or row["score"] >= near
-            or sizes[row["subreddit"]] <= SMALL_COMMUNITY
-            for row in rows
-        ]
+        keys, reasons = template_hashes(names_in(batch)), batch["drop_reason"].to_numpy(zero_copy_only=False)
+        is_small = np.array([sizes[name] <= SMALL_COMMUNITY for name in batch["subreddit"].to_pylist()], bool)
         every.append(keys)
-        notable.append(keys[np.array(is_notable, bool)])
+        close.append(keys[(reasons != "below_threshold") | (batch["score"].to_numpy() >= near) | is_small])
+        matched.append(keys[batch["drop_reason"].is_null().to_numpy(zero_copy_only=False)])
     keys, counts = np.unique(np.concatenate(every), return_counts=True)
     always = template_hashes(corrected)
     is_open = ~np.isin(keys, always)
-    is_wanted = is_open & (np.isin(keys, np.concatenate(notable)) | (counts >= FREQUENT))
-    wanted = keys[is_wanted][np.argsort(-counts[is_wanted], kind="stable")]
+    is_wanted = is_open & (np.isin(keys, np.concatenate(close)) | (counts >= FREQUENT))
+    order = np.lexsort((~np.isin(keys, np.concatenate(matched)), -counts))  # of equally frequent ones, matched first
+    wanted = keys[order][is_wanted[order]]
     listed = wanted[: max(limit - len(always), 0)]
     return np.union1d(listed, always), int(is_open.sum()) - len(wanted), len(wanted) - len(listed)
 

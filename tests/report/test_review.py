@@ -156,10 +156,10 @@ def test_a_large_community_leaves_out_rare_far_replies_and_the_sheet_has_a_limit
     correct(sheet, {"small": "Be kind"})
     assert read_corrections(str(sheet)) == [Correction("196", template_id("small"), "Be kind")]
     build(project, matches, sheet)
-    monkeypatch.setattr(review, "MAX_ROWS", 2)
+    monkeypatch.setattr(review, "MAX_ROWS", 3)
     result = project.review(sheet)
-    assert [row.reply for row in result.rows] == ["repeated", "small"]
-    assert "Left out: the 2 least frequent" in str(result)
+    assert [row.reply for row in result.rows] == ["repeated", "matched", "small"]
+    assert "Left out: the 1 least frequent" in str(result)
 
 
 @pytest.mark.parametrize("name", ["sheet.csv", "sheet.tsv", "sheet.jsonl", "sheet.parquet"])
