@@ -5,6 +5,7 @@ seed 3, a baseline run, and a run of `openai/scripted`, which a scripted server 
 """
 
 import json
+import re
 import tarfile
 from pathlib import Path
 
@@ -60,6 +61,21 @@ def test_a_bare_build_keeps_the_benchmark_and_reads_again_only_files_with_newer_
     assert instances(old) == before
     assert len(old.workspace.select("responses", ["key"])) == responses
     assert all(run.is_current for run in read_runs(old.workspace))
+
+
+def test_it_remembers_how_format_1_worked_until_the_user_says_otherwise(old, capsys, tmp_path):
+    old.build(dry_run=True)
+    said = capsys.readouterr().out
+    assert 'match.method="paper"' in said and "candidates.team_notices=false" in said
+    changes = [line for line in said.splitlines() if "changed:" in line]
+    assert changes and not [line for line in changes if "candidates." in line or "instances." in line]
+
+    (path := tmp_path / "today.yaml").write_text("candidates: {team_notices: true}\nmatch: {method: cited}")
+    for conf, given in ((str(path), {}), (None, {"candidates.team_notices": True, "match.method": "cited"})):
+        PluRule(old.place, conf, given, old.spark).build(dry_run=True)
+        said = capsys.readouterr().out
+        assert "match.method=" not in said and "team_notices=" not in said
+        assert re.search(r"mod_replies +would run .*candidates.team_notices", said)
 
 
 def test_model_settings_that_cannot_be_recovered_are_asked_for(old):

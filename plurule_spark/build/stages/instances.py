@@ -7,6 +7,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from plurule_spark.build.capping import last_build, over_cap
 from plurule_spark.build.checks import kept
 from plurule_spark.build.split_history import SplitHistory
 from plurule_spark.build.stage import Stage
@@ -42,6 +43,10 @@ def instances(
     )
     schema = spark_schema(Instance).add("digest", "string")
     assembled = compute.materialize(parts.mapInArrow(partial(assemble_batches, settings.instances), schema))
+    if cap := settings.instances.max_per_rule:
+        earlier = last_build(split_history, settings.seed)
+        surplus = compute.materialize(over_cap(kept(assembled), earlier, cap, settings.seed))
+        assembled = dropping(assembled, surplus, "over_max_per_rule")
 
     splits = draw_splits(kept(assembled), split_history, settings.instances.held_out_share, settings.seed)
     if split_history.had_other_share(settings.instances.held_out_share, settings.seed):
@@ -53,7 +58,8 @@ def instances(
     summaries = sorted(by_split.applyInArrow(summarize_split, "split string, size long, version string").collect())
     notes["splits"] = {split: size for split, size, _ in summaries}
     notes["versions"] = {split: version for split, _, version in summaries}
-    return with_clusters(rows, clusters)
+    # The first must reach no reader, and the second can be most of the table.
+    return with_clusters(without_text(rows, ["personal_information", "over_max_per_rule"]), clusters)
 
 
 def comments_of(verified: DataFrame, comments: DataFrame, compute: Compute) -> DataFrame:
@@ -63,6 +69,27 @@ def comments_of(verified: DataFrame, comments: DataFrame, compute: Compute) -> D
     wanted = compute.materialize(verified.select("mod_comment_id", F.explode(ids).alias("id")))
     found = wanted.join(comments.select("id", F.struct("*").alias("comment")), "id")
     return found.groupBy("mod_comment_id").agg(F.collect_list("comment").alias("comments"))
+
+
+def dropping(instances: DataFrame, ids: DataFrame, reason: str) -> DataFrame:
+    """The instances, with this drop reason for each `mod_comment_id` of `ids`."""
+    marked = instances.join(ids.withColumn("new_reason", F.lit(reason)), "mod_comment_id", "left")
+    return marked.withColumn("drop_reason", F.coalesce("drop_reason", "new_reason")).drop("new_reason")
+
+
+def without_text(instances: DataFrame, reasons: list[str]) -> DataFrame:
+    """The instances, with no comment and no post in those that were dropped for one of these reasons."""
+    blanks = {
+        "mod_comment": F.lit(None),
+        "submission": F.lit(None),
+        "violating_thread": F.array(),
+        "compliant_thread": F.array(),
+        "has_text": F.lit(False),
+    }
+    is_blank = F.col("drop_reason").isin(reasons)
+    return instances.withColumns(
+        {name: F.when(is_blank, blank).otherwise(F.col(name)) for name, blank in blanks.items()}
+    )
 
 
 def draw_splits(instances: DataFrame, history: SplitHistory, share: float, seed: int) -> DataFrame:
@@ -100,8 +127,12 @@ STAGE = Stage(
     settings=["instances", "seed"],
     needs=["split_history", "compute", "notes"],
     reasons={
+        "personal_information": (
+            "The comment was removed under a rule about personal information (instances.drop_personal_information)."
+        ),
         "rule_name_unusable": "The rule's name is empty or repeated, so no single option is right.",
         "post_only_rule": "The rule is for posts only (instances.drop_post_only_rules).",
         "rule_newer_than_comment": "The rule is newer than the comment (instances.drop_newer_rules).",
+        "over_max_per_rule": "The rule has its full number of instances for that month (instances.max_per_rule).",
     },
 )

@@ -7,6 +7,7 @@ import pyarrow as pa
 from msgspec import Struct
 
 from plurule_spark.dataset.options import shuffled_options
+from plurule_spark.dataset.personal_information import is_about_personal_information
 from plurule_spark.dataset.splits import assign_splits
 from plurule_spark.dataset.versions import content_digest, split_version
 from plurule_spark.schema.arrow import to_table
@@ -71,7 +72,11 @@ def assemble(parts: Parts, settings: Instances) -> Instance:
     instance.fill({comment.id: comment for comment in parts.comments}, {post.id: post})
     instance.unknown_edits = any(comment.edits_unknown for comment in instance.violating_thread[-1:])
     instance.unknown_post_marks = bool(post.marks_unknown)
-    if not is_answerable:
+    is_removed = any(comment.takedown == "removed" for comment in instance.violating_thread[-1:])
+    # This comes first, since a row that is dropped for another reason keeps its text.
+    if settings.drop_personal_information and is_removed and is_about_personal_information(rules[parts.rule_index - 1]):
+        instance.drop_reason = "personal_information"
+    elif not is_answerable:
         instance.drop_reason = "rule_name_unusable"
     elif settings.drop_post_only_rules and instance.post_only_rule:
         instance.drop_reason = "post_only_rule"

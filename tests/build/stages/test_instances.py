@@ -1,9 +1,11 @@
 """`clusters` and `instances`."""
 
+from msgspec.structs import replace
+
 from plurule_spark.build.stages import clusters, instances
-from plurule_spark.dataset.versions import split_notes
+from plurule_spark.dataset.versions import content_digest, split_notes
 from plurule_spark.schema.build import Membership, PairImages, Verdict
-from plurule_spark.schema.instance import NO_RULE
+from plurule_spark.schema.instance import NO_RULE, Instance
 from tests.rows import comment, pair, reply, submission, subreddit
 
 
@@ -57,3 +59,46 @@ def test_instances_hold_their_text_and_keep_their_splits_until_forced(run_stage)
     grown = splits(range(60))
     assert first.items() <= grown.items()
     assert splits(range(60), force=True) != grown
+
+
+def changed(given, **fields_by_id):
+    return given | {"comments": [replace(row, **fields_by_id.get(row.id, {})) for row in given["comments"]]}
+
+
+def test_a_removed_comment_under_a_rule_about_personal_information_leaves_no_text(run_stage):
+    secret = {"takedown": "removed", "has_meta": True, "body": "She lives at 4 Elm Road"}
+    given = tables(range(4)) | {"subreddits": [subreddit(rules=["No doxxing", "Privacy", "Privacy", "Be kind"])]}
+    given["pairs"][3].rule_index = 4
+    given = changed(given, vm0=secret, vm1=secret, m1={"body": "> 4 Elm Road"}, vm3={"takedown": "removed"})
+    found = run_stage(instances.STAGE, **given)
+    assert {name for name, row in found.items() if row.drop_reason == "personal_information"} == {"m0", "m1"}
+    assert "Elm" not in repr(found) and not found["m1"].has_text
+    assert found["m2"].split and found["m3"].split
+    assert content_digest(found["m2"]) == content_digest(
+        replace(found["m2"], violating_thread=[replace(found["m2"].violating_thread[0], has_meta=True)])
+    )
+
+    allowed = run_stage(instances.STAGE, {"instances.drop_personal_information": False}, **given)["m1"]
+    assert allowed.split and allowed.violating_thread[0].body == secret["body"]
+
+
+def test_the_cap_is_filled_after_other_drops_and_keeps_what_the_last_build_kept(run_stage, job):
+    settings = {"instances.max_per_rule": 3, "instances.drop_newer_rules": True}
+    community = subreddit()
+    community.rules[0].created_utc = 500
+    too_old = {f"vm{number}": {"created_utc": 1} for number in range(1, 21)}
+
+    def kept(numbers, force=False):
+        given = changed(tables(numbers), **too_old) | {"subreddits": [community]}
+        found = run_stage(instances.STAGE, settings, force=force, **given)
+        return {name for name, row in found.items() if row.split}
+
+    first = kept(range(1, 26))
+    assert len(first) == 3 and run_stage.notes == split_notes(run_stage.rows)
+    surplus = [row for row in run_stage.rows if row.drop_reason == "over_max_per_rule"]
+    assert [(row.violating_thread, row.violation_utc) for row in surplus] == [([], 1000)] * 2
+
+    job.write("instances", job.compute.frame(run_stage.rows, Instance))
+    job.finish("instances", 0, {}, {"seed": 0, "instances.held_out_share": 0.1})
+    assert kept(range(1, 90)) == first
+    assert kept(range(1, 90), force=True) != first

@@ -35,6 +35,13 @@ def test_mod_replies_reads_a_file_again_only_when_forced_and_guards_a_large_scan
     assert run_stage(mod_replies.STAGE, sources=new, force=True).keys() == {"m4"}
 
 
+def test_mod_replies_scans_again_when_team_notices_are_switched(run_stage, job, tmp_path):
+    write_dump(tmp_path / "RC_2024-01.zst", [reply("m1", "c1"), reply("m2", "c1", author="robotics-ModTeam")])
+    sources = sources_in(job, tmp_path / "RC_2024-01.zst")
+    assert run_stage(mod_replies.STAGE, {"candidates.team_notices": False}, sources).keys() == {"m1"}
+    assert run_stage(mod_replies.STAGE, sources=sources).keys() == {"m1", "m2"}
+
+
 def test_comments_and_submissions_are_those_of_the_answered_discussions(run_stage, job, tmp_path):
     write_dump(tmp_path / "dumps/RC_2020-01.zst", [comment("c1"), comment("c2", post="p2"), reply("m1", "c1")])
     write_dump(
