@@ -28,4 +28,5 @@ def subreddit(name="garden", rules=("Be kind", "No advertising"), **fields):
 
 
 def pair(name, post="p1", **fields):
-    return replace(Pair(name, "garden", post, f"text of {name}", 1, 0.9, [f"v{name}"], [f"c{name}"], 0), **fields)
+    threads = {"violating_thread_ids": [f"v{name}"], "compliant_thread_ids": [f"c{name}"], "common_ancestors": 0}
+    return replace(Pair(name, "garden", post, f"text of {name}", 1, 0.9, **threads), **fields)

@@ -68,6 +68,7 @@ def changed(given, **fields_by_id):
 def test_a_removed_comment_under_a_rule_about_personal_information_leaves_no_text(run_stage):
     secret = {"takedown": "removed", "has_meta": True, "body": "She lives at 4 Elm Road"}
     given = tables(range(4)) | {"subreddits": [subreddit(rules=["No doxxing", "Privacy", "Privacy", "Be kind"])]}
+    given["clusters"] += [Membership("rule", "garden", rule, "", 5, "Safety") for rule in ("No doxxing", "Privacy")]
     given["pairs"][3].rule_index = 4
     given = changed(given, vm0=secret, vm1=secret, m1={"body": "> 4 Elm Road"}, vm3={"takedown": "removed"})
     found = run_stage(instances.STAGE, **given)
