@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from plurule_spark.dataset.display import Result
 from plurule_spark.dataset.giveaways import Giveaways, find_giveaways
@@ -40,8 +40,8 @@ class AuditedInstance(Struct, gc=False):
     post_only_rule: bool
     rule_newer_than_comment: bool
     violation_utc: int | None
-    unknown_edits: bool = False
-    unknown_post_marks: bool = False
+    unknown_edits: bool | None = None  # older rows have neither
+    unknown_post_marks: bool | None = None
 
     @property
     def violation(self) -> str:
@@ -50,7 +50,9 @@ class AuditedInstance(Struct, gc=False):
 
 def read_instances(workspace: Workspace) -> list[AuditedInstance]:
     workspace.require("instances")
-    return [row for row in workspace.rows("instances", AuditedInstance) if row.split]
+    # A batch at a time, as the whole table's dictionaries would take several times the memory of its rows.
+    batches = workspace.batches("instances", AuditedInstance.__struct_fields__)
+    return [row for batch in batches for row in convert(batch.to_pylist(), list[AuditedInstance]) if row.split]
 
 
 def instances_by_flaw(rows: list[AuditedInstance]) -> dict[str, list[AuditedInstance]]:

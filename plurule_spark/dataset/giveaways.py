@@ -20,8 +20,8 @@ MEASURES = {"paired_accuracy": "paired accuracy", "auc": "AUC"}
 MIN_INSTANCES_TO_FIT = 20
 NEWTON_STEPS = 20
 NOTE = (
-    "The longer or deeper comment is taken for the violating one, and a tie counts half. 50 is chance, and a score "
-    "far below it gives away as much as one above. Length needs text."
+    "The longer or deeper comment is taken for the violating one, and a tie counts half.\n"
+    "50 is chance, and a score far below it gives away as much as one above. Length needs text."
 )
 
 

@@ -3,7 +3,7 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from plurule_spark import __version__
 from plurule_spark.dataset.counts import SplitCounts
@@ -36,6 +36,11 @@ LIMITS = [
 OWN_LIMITS = [
     "The labels come from moderators' replies by automatic matching, so they are model-labelled.",
     "A notice may have been posted by a tool, with no person judging the comment.",
+]
+USE = [
+    "`plurule import FOLDER --workspace W` loads the files named `*.json.zst`, where the folder has them.",
+    "`plurule hydrate --workspace W` fills in any missing text from the archive, or from `--dumps`. The text of a "
+    "removed comment is only in sources that kept it, as the dumps do from November 2023 on.",
 ]
 EVIDENCE_MEANINGS = {
     "correction": "The benchmark's maker set the rule for the reply's text",
@@ -151,16 +156,16 @@ def evidence_table(instances: Sequence[Instance]) -> list[str]:
 
 def own_card(
     instances: Sequence[Instance],
-    provenances: Sequence[Provenance],
+    provenances: Mapping[str | None, Provenance],
     counts: Sequence[SplitCounts],
     has_text: bool,
     parquet_splits: Collection[str],
 ) -> str:
     """The Markdown of the card of a benchmark that is not the authors' release. Its figures are all its own."""
-    dates, is_cited = date_range(instances), all(row.evidence for row in instances)
+    dates, by_threshold = date_range(instances), {row.split for row in instances if not row.evidence}
     points = [f"The violating comments date from {dates} (UTC)." if dates else "Not every comment's date is known."]
-    methods = sorted({" ".join(method_sentences(made_by, is_cited)) for made_by in provenances})
-    points += methods  # several only where the imported splits come from different builds
+    methods = {" ".join(method_sentences(made_by, split not in by_threshold)) for split, made_by in provenances.items()}
+    points += sorted(methods)  # several only where the imported splits come from different builds
     notices = sum(map(is_from_team_notice, instances))
     points.append(f"{notices:,} of {len(instances):,} instances come from the notices of a moderator team's account.")
     is_mostly_english = sum(row.language == "en" for row in instances) > len(instances) / 2
@@ -177,6 +182,7 @@ def own_card(
         *section("Dates and method", points),
         "",
         *evidence_table(instances),
+        *section("Use", USE),
         *section("Limits", [*limits, *OWN_LIMITS, *source_gaps(instances)]),
         "",
     ]

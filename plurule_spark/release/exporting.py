@@ -37,12 +37,11 @@ FORMATS = ("release", "hydrated", "parquet", "prompts")
 REDDIT_CONTENT = ["mod_comment", "submission", "violating_thread", "compliant_thread", "images"]
 
 
-def provenances(instances: Sequence[Instance], made_by: dict[str, Any]) -> list[Provenance]:
-    """How the labels were made: as the build says, or else as each imported file does."""
-    if made_by:
-        return [msgspec.convert(made_by, Provenance)]
-    headers = [extras["file"] for extras in map(extras_of, instances) if "file" in extras]
-    return msgspec.convert(headers, list[Provenance], strict=False) or [Provenance()]
+def provenances(instances: Sequence[Instance], made_by: dict[str, Any]) -> dict[str | None, Provenance]:
+    """How each split's labels were made: as its imported file says, or else as the build does."""
+    headers = {row.split: made_by for row in instances}
+    headers |= {row.split: header for row in instances if (header := extras_of(row).get("file"))}
+    return {split: msgspec.convert(header, Provenance, strict=False) for split, header in headers.items()}
 
 
 def prompt_lines(instances: Sequence[Instance], settings: Settings) -> bytes:

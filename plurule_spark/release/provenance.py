@@ -21,9 +21,10 @@ def build_provenance(workspace: Workspace) -> Provenance:
     if workspace.is_outdated("instances"):
         raise UserError("The instances are older than the tables that they come from. Finish plurule build first.")
     stages = workspace.manifest.stages
-    settings = {key: value for stage in stages.values() for key, value in stage.fingerprint.items()}
+    # Where two stages read a setting, the earlier one holds: `cluster` can be run again with another model.
+    settings = {key: value for stage in reversed(stages.values()) for key, value in stage.fingerprint.items()}
     return Provenance(
-        embedding_model=stages["scores"].notes["embedding_model"],
+        embedding_model=settings["match.model"],
         gold_threshold=stages["matches"].notes.get("min_score"),
         ambiguous_threshold=stages["matches"].notes.get("ambiguous_score"),
         verification_model=stages["verdicts"].notes.get("model"),

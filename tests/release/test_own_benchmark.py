@@ -35,10 +35,12 @@ PLAN = [
     ("test", "meaning", FEBRUARY + 86_400, "warden"),
     ("train", "number", FEBRUARY + 2 * 86_400, "Garden-ModTeam"),
 ]
-NOTES = {
-    "scores": {"embedding_model": "maker/embedder"},
-    "matches": {},
-    "verdicts": {"model": "transformers/maker/verifier"},
+# Each earlier stage's fingerprint and notes.
+STAGES = {
+    "scores": ({"match.model": "maker/embedder"}, {}),
+    "matches": ({}, {}),
+    "verdicts": ({}, {"model": "transformers/maker/verifier"}),
+    "clusters": ({"match.model": "maker/other"}, {}),
 }
 
 
@@ -78,8 +80,8 @@ def built(tmp_path_factory):
         instances.append(replace(assemble(parts, config.load().instances), split=split))
     project = PluRule(folder / "w")
     with (job := project.job()).writing():
-        for table, notes in NOTES.items():
-            job.workspace.manifest.stages[table] = StageRecord({}, 0, table, 0, 0, {}, notes)
+        for table, (fingerprint, notes) in STAGES.items():
+            job.workspace.manifest.stages[table] = StageRecord(fingerprint, 0, table, 0, 0, {}, notes)
         job.begin("instances")
         job.write_arrow("instances", to_table(instances, Instance))
         job.finish("instances", time.monotonic(), split_notes(instances), {"instances.max_per_rule": 7})
@@ -202,3 +204,5 @@ def test_only_whole_splits_of_the_release_are_the_release(released, built, tmp_p
     assert is_paper_release(project.workspace)
     project.import_release(built.release)
     assert not is_paper_release(project.workspace)
+    mixed = card_of(project, tmp_path / "mixed")
+    assert "Method `paper`: `Qwen/" in mixed and "Method `cited`" in mixed and "Not every comment's date" in mixed
