@@ -19,10 +19,11 @@ SUITES = {
     "parquet": "parquet",
     "trees": "trees",
     "matching": "matching",
+    "labels": "labels",
     "clusters": "clustering",
     "verbs": "verbs",  # last, as it has tables of its own
 }
-NEED_RELEASE = {"clusters", "verbs", "without_java"}
+NEED_RELEASE = {"clusters", "verbs", "without_java", "labels"}
 
 
 def main() -> None:
@@ -32,11 +33,11 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=3)
     parser.add_argument("--megabytes", type=int, default=8200, help="of text in the large corpus")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--release", help="the authors' release files, for verbs, without_java and clusters")
+    parser.add_argument("--release", help="the authors' release files, with the folder `real` beside them")
     options = parser.parse_args()
     suites = options.suites or [name for name in SUITES if options.release or name not in NEED_RELEASE]
     if set(suites) - set(SUITES) or (not options.release and NEED_RELEASE & set(suites)):
-        parser.error(f"the suites are {', '.join(SUITES)}; verbs, without_java and clusters need --release")
+        parser.error(f"the suites are {', '.join(SUITES)}; {', '.join(sorted(NEED_RELEASE))} need --release")
     if not shutil.which("zstd"):
         parser.error("the baseline is the zstd command; install it with `apt install zstd` or `brew install zstd`")
     bench = Bench(options.data.absolute(), options.seed, options.megabytes, options.repeats, options.release)

@@ -22,7 +22,7 @@ def kept_pairs(project: PluRule) -> list[tuple[object, ...]]:
 
 def matching(bench: Bench) -> None:
     dumps, rules = bench.monthly(MEGABYTES, dense=True), bench.root / "rules.jsonl"
-    every = bench.project({"match.model": MODEL, "match.sample_size": 10**9})
+    every = bench.project({"match.method": "paper", "match.model": MODEL, "match.sample_size": 10**9})
     every.build(dumps, rules, until="pairs")
     notes = every.workspace.manifest.stages["matches"].notes
     exact, replies = [notes["min_score"], notes["ambiguous_score"]], notes["sampled_replies"]

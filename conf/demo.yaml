@@ -1,11 +1,8 @@
 # For the bundled sample, which has a case for each filter that is switched on here.
 
 candidates:
+  after: 2021-01-01
   before: 2023-03-01
-
-match:                        # percentiles mean nothing on some fifty replies
-  min_score: 0.55
-  ambiguous_score: 0.72
 
 threads:
   max_depth: 5
@@ -13,6 +10,7 @@ threads:
 instances:
   drop_post_only_rules: true
   drop_newer_rules: true
+  max_per_rule: 3
 
 eval:
   max_tokens: 24

@@ -34,9 +34,11 @@ candidates:
 match:
   method: cited               # or paper, which giving a percentile or a threshold selects too
   corrections: null           # a sheet from plurule review, with your edits
-  model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+  min_likeness: 0.41          # cited, by meaning: a reply's likeness to its rule, from 0 (unrelated) to 1
+  min_lead: 0.10              # and its lead over the next rule
+  model: null                 # null: paraphrase-multilingual-mpnet-base-v2 for cited, ...-MiniLM-L12-v2 for all else
   query_prompt: null          # null: the paper's for Qwen3-Embedding, otherwise the model's own
-  percentile: 99.2
+  percentile: 99.2            # this and the next four are for the paper's method
   ambiguous_percentile: 98
   min_score: null             # a fixed threshold in place of percentile
   ambiguous_score: null       # a fixed threshold in place of ambiguous_percentile
@@ -57,7 +59,7 @@ images:
 
 verify:
   enabled: true
-  model: transformers/google/flan-t5-base
+  model: null                 # null: for cited, a classifier on the matcher's vectors; for paper, flan-t5-base
   min_probability: null       # keep by the probability of "states a violation", not by the top choice
 
 cluster:

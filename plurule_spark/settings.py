@@ -26,6 +26,11 @@ Flaw = Literal[
     "unknown_post_marks",
 ]
 
+# What match.model and verify.model mean while they are null.
+CITED_EMBEDDER = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
+SMALL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+PAPER_METHOD_VERIFIER = "transformers/google/flan-t5-base"
+
 
 class Spark(Struct):
     cores: Count | None
@@ -63,7 +68,9 @@ class Candidates(Struct):
 class Match(Struct):
     method: Literal["cited", "paper"]
     corrections: Name | None
-    model: Name
+    min_likeness: Share
+    min_lead: Share
+    model: Name | None
     query_prompt: str | None
     percentile: Percentile
     ambiguous_percentile: Percentile
@@ -89,7 +96,7 @@ class Images(Struct):
 
 class Verify(Struct):
     enabled: bool
-    model: Name
+    model: Name | None
     min_probability: Share | None
 
 

@@ -62,3 +62,11 @@ def test_the_command_refuses_in_one_line_before_spark_starts(tmp_path):
         result = plurule(*arguments, env=no_java)
         assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
         assert message in result.stderr
+
+
+def test_a_threshold_selects_the_papers_method_unless_a_method_is_named():
+    assert config.load().match.method == config.load("local").match.method == "cited"
+    assert config.load("paper").match.method == config.load(None, ["match.percentile=99.2"]).match.method == "paper"
+    assert config.load("paper", ["match.method=cited"]).match.method == "cited"
+    with pytest.raises(UserError, match="match.min_score in --set applies only to match.method=paper"):
+        config.load(None, ["match.method=cited", "match.min_score=0.5"])

@@ -1,17 +1,10 @@
 """`instances.max_per_rule`: the seeded draw of the instances that one rule keeps in one month."""
 
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from plurule_spark.build.checks import kept
+from plurule_spark.build.checks import kept, month_number
 from plurule_spark.build.split_history import SplitHistory
-
-DAY = 86_400
-
-
-def utc_month(seconds: str) -> Column:
-    """The first day of a time's month in UTC, whatever the session's time zone."""
-    return F.trunc(F.date_from_unix_date(F.floor(F.col(seconds) / DAY).cast("int")), "month")
 
 
 def last_build(history: SplitHistory, seed: int) -> DataFrame:
@@ -34,9 +27,9 @@ def over_cap(instances: DataFrame, earlier: DataFrame, cap: int, seed: int) -> D
     A new month must evict nothing, though it can bring a late reply, or give an old reply a match or a partner. So the
     `earlier` instances come first, then the replies by their month, and the seed draws among equals.
     """
-    group = Window.partitionBy("subreddit", "rule_index", utc_month("violation_utc"))
+    group = Window.partitionBy("subreddit", "rule_index", month_number("violation_utc"))
     draw = F.xxhash64(F.lit(seed), "mod_comment_id")
-    order = group.orderBy(F.col("was_kept").isNull(), utc_month("mod_comment.created_utc"), draw, "mod_comment_id")
+    order = group.orderBy(F.col("was_kept").isNull(), month_number("mod_comment.created_utc"), draw, "mod_comment_id")
     marked = instances.join(earlier.withColumn("was_kept", F.lit(True)), "mod_comment_id", "left")
     ranked = marked.select("mod_comment_id", F.row_number().over(order).alias("place"))
     return ranked.where(F.col("place") > cap).select("mod_comment_id")

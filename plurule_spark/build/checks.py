@@ -43,3 +43,9 @@ def comment_checks(comment: Column, role: str) -> dict[str, Column]:
 def matched_rule() -> Column:
     """The entry of a row's `rules` that its `rule_index` names."""
     return F.get("rules", F.col("rule_index").cast("int") - 1)
+
+
+def month_number(seconds: str) -> Column:
+    """The UTC month of a time, counted from January 1970. The session's time zone plays no part."""
+    day = F.date_from_unix_date(F.floor(F.col(seconds) / 86_400).cast("int"))
+    return ((F.year(day) - 1970) * 12 + F.month(day) - 1).cast("long")

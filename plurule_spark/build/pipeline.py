@@ -38,7 +38,7 @@ STAGES = (
     threads.STAGE,  # the comment trees
     pairs.STAGE,  # a compliant thread for each violating one
     images.STAGE,  # the posts' images
-    verdicts.STAGE,  # a language model checks each match
+    verdicts.STAGE,  # a verifier checks each match
     clusters.STAGE,  # subreddits and rules by topic
     instances.STAGE,  # the benchmark, with its text, options and splits
 )
@@ -104,7 +104,8 @@ def remember(job: Job, dumps: Sequence[str], rules: Sequence[str], subreddits: S
     manifest = job.workspace.manifest
     manifest.dumps, manifest.rules = list(map(files.absolute, dumps)), list(map(files.absolute, rules))
     manifest.subreddits = list(subreddits)
-    manifest.settings = remembered.to_remember(job.settings, [key for stage in STAGES for key in stage.settings])
+    declared = [key for stage in STAGES for key in stage.settings]
+    manifest.settings = remembered.to_remember(job.settings, [*declared, *matches.DESCRIBED_SETTINGS])
     job.workspace.save_manifest()
 
 

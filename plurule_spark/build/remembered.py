@@ -11,7 +11,7 @@ from plurule_spark.config import Change
 from plurule_spark.errors import UserError
 from plurule_spark.models.catalog import answer_arguments, describe
 from plurule_spark.progress import say
-from plurule_spark.settings import Settings
+from plurule_spark.settings import PAPER_METHOD_VERIFIER, Settings
 from plurule_spark.storage.manifest import Manifest
 
 # These decide a model's answers. The other engine and openai settings decide only its speed.
@@ -78,7 +78,8 @@ def recover_model_settings(settings: Settings, given: Collection[str], last: Man
         ("clusters", "cluster.naming_model", "naming model"),
     ):
         if table in last.stages and last.stages[table].fingerprint.get(part):
-            keys[last.stages[table].fingerprint[setting]] = last.stages[table].fingerprint[part]
+            fingerprint = last.stages[table].fingerprint
+            keys[fingerprint[setting] or PAPER_METHOD_VERIFIER] = fingerprint[part]
     now = by_key(settings)
     choices = [[now[key]] if key in given else [now[key], *values] for key, values in MODEL_SETTINGS.items()]
     for values in product(*map(dict.fromkeys, choices)):

@@ -17,7 +17,12 @@ from plurule_spark.errors import UserError
 from plurule_spark.sources.dumps.records import base36
 
 START = 1_614_589_200  # 2021-03-01
-LATE = 1_700_000_000  # after the paper's cut-off
+TIMES = {"early": 1_600_000_000, "late": 1_700_000_000}  # outside the dates of conf/demo.yaml
+METAS = {
+    "removed": {"was_deleted_later": True, "removal_type": "removed"},
+    "withdrawn": {"was_deleted_later": True, "removal_type": "deleted"},
+    "restored": {"was_initially_deleted": True},
+}
 LINE = re.compile(
     r'(?P<indent> *)"?(?P<author>[^\s"]+?)"?(?: \[(?P<marks>[a-z, ]+)\])?: (?P<body>.*?)(?: -> (?P<fate>\w+))?'
 )
@@ -47,9 +52,7 @@ class Sample:
             line = LINE.fullmatch(text)
             assert line, text
             number, marks = next(self.numbers), (line["marks"] or "").split(", ")
-            body = line["body"]
-            if "endless" in marks:
-                body += " And another thing." * 600
+            created_utc = next((TIMES[mark] for mark in marks if mark in TIMES), START + 1380 * number)
             name = base36(36**6 * 16 + number)
             path[len(line["indent"]) // 2 :] = [name]
             parent = f"t1_{path[-2]}" if len(path) > 1 else f"t3_{post['id']}"
@@ -59,16 +62,15 @@ class Sample:
                 "parent_id": f"t1_{base36(36**6 * 16 + number + 1)}" if "loop" in marks else parent,
                 "subreddit": subreddit,
                 "author": post["author"] if line["author"] == "poster" else line["author"],
-                "body": body,
-                "created_utc": LATE if "late" in marks else START + 1380 * number,
+                "body": line["body"],
+                "created_utc": created_utc,
                 "score": number * 7 % 23,
                 "distinguished": "moderator" if "mod" in marks else None,
                 "edited": "edited" in marks,
                 "media_metadata": {"gif": {"e": "AnimatedImage"}} if "media" in marks else None,
             }
-            for mark, removal_type in {"removed": "removed", "withdrawn": "deleted"}.items():
-                if mark in marks:
-                    comment["_meta"] = {"was_deleted_later": True, "removal_type": removal_type}
+            for mark in METAS.keys() & marks:
+                comment["_meta"] = METAS[mark]
             if "lost" not in marks:
                 self.comments.append(comment)
             if line["fate"]:

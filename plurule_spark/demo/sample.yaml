@@ -1,7 +1,8 @@
 # SYNTHETIC. A language model wrote every community, account and comment here. None is from Reddit.
 #
 # A thread line is `account [marks]: text`, indented under its parent. The mark `mod` makes it a
-# moderator's. `-> reason` is where the build should drop that reply, or `kept`.
+# moderator's, and `removed` says that a moderator took it down.
+# `-> reason` is where the build should drop that reply, or `kept`.
 
 breadclub:
   title: Bread Club
@@ -42,7 +43,7 @@ breadclub:
         barnaby: The 14. You want the chew.
           poster: Thanks! And malt in the water?
           grumbleloaf: Only a clown would even ask. Typical of the idiots here.
-            hazel [mod]: You broke the rule to be kind. No insults or name-calling toward other bakers. -> kept
+            hazel [mod]: You broke rule 1, be kind. No insults or name-calling toward other bakers. -> over_max_per_rule
         marigold: I use half and half, and nobody has complained yet.
         millstone_co: We sell both at our mill shop, with free delivery this month.
           osric [mod]: Your comment violates the rule on advertising. Do not promote your shop here. -> kept
@@ -51,7 +52,7 @@ breadclub:
         tamsin: Anyone else baking for the school fair?
           osric [mod]: Yes, see you on Saturday. I hope the rain holds off. -> below_threshold
         quill: Poppy seeds or sesame? Only philistines pick plain.
-          osric [mod, endless]: Be kind. No insults or name-calling, criticise the loaf and never the baker. -> no_verdict
+          osric [mod]: Rule 1, please. -> kept
         ottoline: I stuck mine to the tray.
         ione: Boil them for longer than you think.
     - title: Show us your weekend bakes
@@ -84,6 +85,17 @@ breadclub:
           SpamCatcherBot [mod]: Your comment looks like an advertisement. -> bot
           "[deleted]" [mod]: No advertising, please. -> author_gone
           hazel [mod, late]: No advertising. Do not promote your shop. -> after_cut_off
+          osric [mod, early]: No advertising. Do not promote your shop. -> before_start
+    - title: My starter smells of nail polish
+      thread: |
+        marigold: It is only hungry. Feed it twice a day for a week.
+        tamsin: Mine did that all summer, and it still raised a good loaf.
+        crustpunk [removed]: It is dying of shame at having a fool like you for an owner.
+          breadclub-ModTeam [mod]: Hi u/crustpunk, we removed your comment "It is dying of shame at having a fool like you for an owner". Reason: Be kind. -> kept
+        doughdeals [removed]: Buy a fresh one from my shop, only 12 a jar.
+          breadclub-ModTeam [mod]: Hi u/doughdeals, we removed your comment "Buy a fresh one from my shop, only 12 a jar". Reason: No advertising. -> kept
+        barnaby [restored]: The starter that I got from a friend was livelier.
+          breadclub-ModTeam [mod]: Hi u/barnaby, we removed your comment "The starter that I got from a friend was livelier". Reason: No advertising. -> comment_not_removed
 
 trailtalk:
   title: Trail Talk
@@ -110,10 +122,10 @@ trailtalk:
         skylark: Thanks for the warning. Is the ford passable?
           poster: Knee deep on Sunday.
           soapbox: Blame this useless government. Vote the whole party out in May.
-            rowan [mod]: This breaks the no politics rule. Leave elections and parties at home. -> kept
+            rowan [mod]: This is not the place to argue about elections or the government. Take it elsewhere. -> kept
         fellrunner: The farm shop on the diversion does a very good pie.
         walker4cause: Sponsor my walk, every pound helps!
-          rowan [mod]: Do not ask for donations here, no fundraising or crowdfunding. -> ambiguous
+          rowan [mod]: No fundraising and no crowdfunding, please. -> ambiguous
     - title: Is a two-person tent too much for one?
       text: I like the room, but my knees do not like the weight.
       thread: |
@@ -146,7 +158,7 @@ velo_en_ville:
   lang: fr
   rules:
     - [Restez polis, "Pas d'insultes ni d'attaques personnelles."]
-    - [Pas de plaques d'immatriculation, "Ne publiez ni plaque, ni nom, ni adresse d'un conducteur."]
+    - [Pas de plaques d'immatriculation, "Ne publiez pas les données personnelles d'un conducteur."]
     - [Pas d'appel au vandalisme, "N'encouragez pas à casser ou à abîmer des voitures."]
   posts:
     - title: Enfin une piste protégée devant l'école
@@ -164,6 +176,9 @@ velo_en_ville:
           poster: La boulangère a tout vu.
           klaxon: Apprends à rouler, espèce d'abruti.
             maelle [mod]: Violation de la règle, restez polis. Pas d'insultes ni d'attaques personnelles. -> kept
+        justicier [removed]: Je connais ce chauffeur, il habite au 1 rue Imaginaire.
+          velo_en_ville-ModTeam [mod]: Votre commentaire a été supprimé. Pas de plaques d'immatriculation. -> personal_information
+        rustine: Note l'heure et le lieu tant que tu t'en souviens.
         sonnette: Courage. Une caméra m'a beaucoup rassurée.
 
 huerto_urbano:

@@ -14,7 +14,6 @@ from plurule_spark.progress import bar, say
 from plurule_spark.release.from_archive import ArchiveJournal, archive_plan
 from plurule_spark.release.from_dumps import dumps_plan, find_records
 from plurule_spark.release.importing import best_by_id, known_records, save_release
-from plurule_spark.release.reading import fill
 from plurule_spark.release.wanted import KINDS, still_needed, wanted_ids
 from plurule_spark.schema.digest import digest
 from plurule_spark.schema.instance import Instance
@@ -93,11 +92,11 @@ class Hydration:
         chosen = {row.mod_comment_id for row in self.instances}
         for row in self.everything:
             if row.mod_comment_id in chosen:
-                fill(row, comments, posts)
+                row.fill(comments, posts)
             else:
                 # Another split gains no record, but a takedown holds for the copies that it has.
                 own_comments, own_posts = known_records([row])
-                fill(row, {name: comments[name] for name in own_comments}, {name: posts[name] for name in own_posts})
+                row.fill({name: comments[name] for name in own_comments}, {name: posts[name] for name in own_posts})
         if (now := digest(self.everything)) != self.saved_digest:
             save_release(self.job, self.everything, started, self.job.workspace.manifest.stages["instances"].notes)
             self.saved_digest = now

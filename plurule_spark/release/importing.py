@@ -18,7 +18,7 @@ from plurule_spark.dataset.images import ImageStore, copy_image
 from plurule_spark.dataset.versions import split_notes
 from plurule_spark.errors import UserError
 from plurule_spark.progress import say
-from plurule_spark.release.reading import Loaded, fill, read_release
+from plurule_spark.release.reading import Loaded, read_release
 from plurule_spark.schema.arrow import to_table
 from plurule_spark.schema.instance import Instance, Picture
 from plurule_spark.schema.reddit import Comment, Submission
@@ -104,7 +104,7 @@ def share_content(holders: Sequence[Instance], instances: Sequence[Instance]) ->
     pictures = {holder.submission_id: holder.images for holder in by_count}
     for instance in instances:
         instance.images = pictures[instance.submission_id]
-        fill(instance, comments, posts)
+        instance.fill(comments, posts)
 
 
 def save_release(job: Job, instances: Sequence[Instance], started: float, notes: dict[str, object]) -> None:

@@ -21,12 +21,11 @@ def build_provenance(workspace: Workspace) -> Provenance:
     if workspace.is_outdated("instances"):
         raise UserError("The instances are older than the tables that they come from. Finish plurule build first.")
     stages = workspace.manifest.stages
-    # Where two stages read a setting, the earlier one holds: `cluster` can be run again with another model.
-    settings = {key: value for stage in reversed(stages.values()) for key, value in stage.fingerprint.items()}
+    thresholds = stages["matches"].notes
     return Provenance(
-        embedding_model=settings["match.model"],
-        gold_threshold=stages["matches"].notes.get("min_score"),
-        ambiguous_threshold=stages["matches"].notes.get("ambiguous_score"),
+        embedding_model=stages["scores"].notes["embedding_model"],
+        gold_threshold=thresholds["min_score"] if "ambiguous_score" in thresholds else None,
+        ambiguous_threshold=thresholds.get("ambiguous_score"),
         verification_model=stages["verdicts"].notes.get("model"),
-        max_per_rule=settings.get("instances.max_per_rule"),
+        max_per_rule=stages["instances"].fingerprint.get("instances.max_per_rule"),
     )

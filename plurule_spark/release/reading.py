@@ -1,7 +1,7 @@
 """The authors' release files, dehydrated or hydrated, as instances."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -11,7 +11,7 @@ from plurule_spark import files
 from plurule_spark.errors import UserError
 from plurule_spark.release.provenance import Provenance
 from plurule_spark.schema.instance import EVIDENCE, NO_RULE, OTHER, Instance, label
-from plurule_spark.schema.reddit import Comment, Rule, Submission
+from plurule_spark.schema.reddit import Rule
 from plurule_spark.sources.dumps.decode import blocks
 from plurule_spark.sources.dumps.records import UNREADABLE, CommentLine, Parser, SubmissionLine
 from plurule_spark.sources.reddit.text import language_root
@@ -124,15 +124,6 @@ def problem_with(pair: Pair, community: Community) -> str | None:
     return None
 
 
-def fill(instance: Instance, comments: Mapping[str, Comment], submissions: Mapping[str, Submission]) -> None:
-    """Fill in an instance's text. Until its violating comment is found, the date that its file gave holds."""
-    given = instance.violation_utc
-    instance.fill(comments, submissions)
-    if instance.violation_utc is None and given is not None:
-        instance.violation_utc = given
-        instance.rule_newer_than_comment = (instance.rules[instance.rule_index - 1].created_utc or 0) > given
-
-
 def instance_of(pair: Pair, community: Community, split: str) -> Loaded:
     if problem := problem_with(pair, community):
         raise ValueError(f"pair {pair.mod_comment_id}: {problem}")
@@ -171,7 +162,7 @@ def instance_of(pair: Pair, community: Community, split: str) -> Loaded:
     contents = [pair.mod_comment, *pair.violating_thread, *pair.compliant_thread]
     comments = filter(None, (record_of(content, CommentLine) for content in contents))
     submission = record_of(post.submission_object, SubmissionLine)
-    fill(instance, {comment.id: comment for comment in comments}, {submission.id: submission} if submission else {})
+    instance.fill({comment.id: comment for comment in comments}, {submission.id: submission} if submission else {})
     return Loaded(instance, [name for name in post.media_files if name != PLACEHOLDER])
 
 

@@ -60,7 +60,7 @@ def sections(
     """The page's tables and charts, by the title of their section."""
     stages = workspace.manifest.stages
     build: list[Block] = [*tables.funnel_tables(workspace)]
-    if "matches" in stages:
+    if "matches" in stages and "histogram" in stages["matches"].notes:
         build.insert(1, figures.score_distribution(stages["matches"].notes))
     if "instances" not in stages or not (dataset := groupings(workspace)):
         return {"Construction": build}

@@ -14,8 +14,10 @@ class Candidate(Struct):
     submission_id: str
     comment_id: str  # the comment that it answers
     created_utc: int
-    text: str | None  # cleaned; null where it is neither kept nor in the sample
-    in_sample: bool  # whether the thresholds are taken from it
+    text: str | None  # its template, or under the paper's method its cleaned text; null unless kept or in the sample
+    in_sample: bool  # whether the paper's thresholds, or else the meanings of rule numbers, are learnt from it
+    numbers: list[str] | None = None  # the rule numbers that it cites
+    is_removal: bool | None = None  # it is a team's notice, or answers a removed comment
     drop_reason: str | None = None
 
 
@@ -28,9 +30,13 @@ class Embedding(Struct):
 class Scores(Struct):
     mod_comment_id: str
     subreddit: str
-    scores: list[float]  # the reply's cosine with each rule, in the order of the rules
+    scores: list[float]  # the reply's likeness to each rule, in the order of the rules
     in_sample: bool
     is_candidate: bool
+    # The paper's method leaves these null.
+    quoted_rules: list[int] | None = None
+    quote_form: str | None = None  # passing, set_off or whole
+    warning_odds: float | None = None  # the log odds that it states a violation, by its wording alone
 
 
 class Match(Struct):
@@ -48,6 +54,7 @@ class Match(Struct):
     runner_up_index: int | None = None  # the other rule that is closest in meaning
     runner_up_score: float | None = None
     is_notice: bool | None = None  # it states a violation beyond doubt, so no verifier is asked
+    probability: float | None = None  # that it states a violation, by the default verifier
     drop_reason: str | None = None
 
 
@@ -75,6 +82,7 @@ class Pair(Struct):
     score: float
     evidence: str | None = None
     is_notice: bool | None = None
+    probability: float | None = None
     violating_thread_ids: list[str] | None = None
     compliant_thread_ids: list[str] | None = None
     common_ancestors: int | None = None

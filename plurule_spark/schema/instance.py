@@ -101,10 +101,11 @@ class Instance(Struct, kw_only=True):
         is_clean = not any(comment.takedown for comment in others if comment)
         self.has_text = is_clean and all(record and not record.is_gone for record in records)
         rule, target = self.rules[self.rule_index - 1], comments.get(self.violating_thread_ids[-1])
-        self.violation_utc = target.created_utc if target else None
+        if target:  # until it is found, the date that an imported file gave holds
+            self.violation_utc = target.created_utc
         self.post_only_rule = rule.kind == "link"
-        if target:
-            self.rule_newer_than_comment = (rule.created_utc or 0) > target.created_utc
+        if self.violation_utc is not None:
+            self.rule_newer_than_comment = (rule.created_utc or 0) > self.violation_utc
         else:
             self.rule_newer_than_comment = (rule.created_utc or 0) >= RELEASE_CUT_OFF
 

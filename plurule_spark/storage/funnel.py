@@ -20,7 +20,7 @@ def stage_lines(table: str, record: StageRecord, remark: str = "") -> list[str]:
         details.append(f"read {notes['files_read']:,} of {notes['files']:,} file(s)")
     if "texts_embedded" in notes:
         details.append(f"embedded {notes['texts_embedded']:,} new text(s)")
-    if "min_score" in notes:
+    if "ambiguous_score" in notes:
         details.append(f"thresholds: match {notes['min_score']:.5f}, ambiguity {notes['ambiguous_score']:.5f}")
     if notes.get("splits"):
         details.append(", ".join(f"{split} {count:,}" for split, count in sorted(notes["splits"].items())))

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from plurule_spark import files
 from plurule_spark.schema.digest import digest
+from plurule_spark.settings import PAPER_METHOD_VERIFIER, SMALL_EMBEDDER
 from plurule_spark.storage import delta
 from plurule_spark.storage.ledger import SCANNED_TABLES, Ledger
 from plurule_spark.storage.manifest import Manifest, StageRecord
@@ -70,12 +71,26 @@ def recover_settings(stages: dict[str, StageRecord]) -> dict[str, Any]:
     return settings
 
 
+def upgrade_matching(stages: dict[str, StageRecord]) -> None:
+    """Name the paper's method, and unset the models that were its defaults, so that `cited` can bring its own."""
+    for table in stages.keys() & {"candidates", "scores", "matches", "verdicts"}:
+        stages[table].fingerprint["match.method"] = "paper"
+    for record in stages.values():
+        for key, default in (("match.model", SMALL_EMBEDDER), ("verify.model", PAPER_METHOD_VERIFIER)):
+            if record.fingerprint.get(key) == default:
+                record.fingerprint[key] = None
+    if "matches" in stages:
+        fingerprint = stages["matches"].fingerprint
+        fingerprint["table subreddits"] = stages["scores"].fingerprint["table subreddits"]
+
+
 def upgrade_manifest(manifest: Manifest, workspace_uri: str, read_ledger: Callable[[str], Ledger]) -> None:
     """Add the remembered settings, and the parts that format 2 adds to the fingerprints."""
     manifest.format = 2
     if manifest.is_imported:
         return
     stages = manifest.stages
+    upgrade_matching(stages)
     manifest.settings = (recover_settings(stages) | FORMAT_1_SETTINGS) if stages else {}
     for table in stages.keys() & SCANNED_TABLES:
         scanned = read_ledger(table).files
@@ -93,7 +108,7 @@ def upgrade_manifest(manifest: Manifest, workspace_uri: str, read_ledger: Callab
     if "scores" in stages:
         fingerprint = stages["scores"].fingerprint
         fingerprint["query prompt"] = fingerprint["match.query_prompt"]
-        if fingerprint["query prompt"] is None and "qwen3-embedding" in fingerprint["match.model"].lower():
+        if fingerprint["query prompt"] is None and "qwen3-embedding" in (fingerprint["match.model"] or "").lower():
             fingerprint["query prompt"] = QWEN_PROMPT
     if "images" in stages and "image_gone" in stages["images"].dropped and not manifest.settings["images.folder"]:
         stages["images"].notes["to_retry"] = "all"  # one page in place of an image counted as gone

@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
+from benchmarks.labels import measure
 from plurule_spark.api import PluRule
 from plurule_spark.build.pipeline import STAGES
 from plurule_spark.demo.sample import load_sample
@@ -34,11 +35,11 @@ def test_every_reply_of_the_demo_ends_where_it_should(finished_demo):
 def test_the_demo_has_a_case_for_every_drop_reason(finished_demo):
     seen = {reason for stage in finished_demo.status(as_json=True)["stages"] for reason in stage["dropped"]}
     declared = {reason for stage in STAGES for reason in stage.reasons}
-    # The demo downloads nothing, and never asks Reddit.
+    # The demo downloads nothing, and never asks Reddit. It has no corrections, and its verifier always answers.
     refusals = {"private", "banned", "quarantined", "gated", "not_found", "failed_for_now"}
     of_parquet = {"takedowns_unknown", "comment_edits_unknown", "image_unnamed"}
     unseen = {reason.removeprefix("subreddit_") for reason in declared - seen}
-    assert unseen == {"image_try_later", *refusals, *of_parquet}
+    assert unseen == {"image_try_later", "rejected", "no_verdict", *refusals, *of_parquet}
     assert seen <= declared
 
 
@@ -57,8 +58,8 @@ def test_a_second_demo_build_and_the_readers_start_no_jvm(finished_demo):
     place, no_java = finished_demo.place, os.environ | {"JAVA_HOME": "/nowhere"}
     assert "Nothing to do" in plurule("build", "--workspace", place, env=no_java).stdout
     assert "comment_edited" in plurule("status", "--workspace", place, env=no_java).stdout
-    planned = plurule("build", "--workspace", place, "--set", "match.min_score=0.6", "--dry-run", env=no_java)
-    assert "scores       up to date\nmatches      would run (changed: match.min_score)" in planned.stdout
+    planned = plurule("build", "--workspace", place, "--set", "match.min_lead=0.2", "--dry-run", env=no_java)
+    assert "scores       up to date\nmatches      would run (changed: match.min_lead)" in planned.stdout
 
 
 def test_local_spark_listens_on_loopback_only(spark):
@@ -79,7 +80,7 @@ def test_real_comments_give_the_authors_pairs_in_any_layout(spark, tmp_path):
     assert kept(project.workspace, "pairs", list(expected[0])) == expected
 
     before = project.workspace.manifest.stages
-    paper = PluRule(tmp_path / "w", spark=spark)
+    paper = PluRule(tmp_path / "w", settings={"match.method": "paper"}, spark=spark)
     paper.build(dumps, rules, until="matches", reset_settings=True)
     after = paper.workspace.manifest.stages
     assert [table for table in before if before[table] != after[table]] == ["matches"]
@@ -102,3 +103,10 @@ def test_real_comments_give_the_authors_pairs_in_any_layout(spark, tmp_path):
         spark.conf.unset("spark.sql.adaptive.coalescePartitions.enabled")
     assert kept(project.workspace, "pairs", list(expected[0])) == expected
     assert project.workspace.manifest.stages["scores"].notes["texts_embedded"] == 0
+
+
+def test_the_default_labels_of_real_replies_are_precise(spark, tmp_path):
+    found, violations = measure(PluRule(tmp_path / "w", spark=spark), shared("real"), tmp_path / "dumps")
+    right = sum(count for (_, is_right), count in found.items() if is_right)
+    assert right / found.total() >= 0.95 and right / violations >= 0.65
+    assert found["meaning", True] >= 5 and not found["meaning", False]

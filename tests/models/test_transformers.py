@@ -17,6 +17,7 @@ from plurule_spark.models.cost import Budget
 from plurule_spark.models.pictures import fit_pictures, open_picture
 from plurule_spark.models.request import Message, Request
 from plurule_spark.schema.instance import Picture
+from plurule_spark.settings import PAPER_METHOD_VERIFIER
 
 LABELS = ("(a)", "(b)", "(c)")
 OPENING = "You judge short questions about bread, walking and bicycles, and you answer briefly. "
@@ -92,7 +93,7 @@ def test_a_system_prompt_and_an_example_take_the_models_own_roles(smolvlm):
 
 
 def test_an_encoder_decoder_model_reads_a_conversation_as_one_text():
-    model = resolve(config.load().verify.model, config.load())
+    model = resolve(PAPER_METHOD_VERIFIER, config.load())
     conversation = Request((*EXAMPLE, Message("user", ("Is oat?",))), max_tokens=4, cue="Answer:", labels=LABELS)
     text = "Be brief.\n\nIs rye a grain?\nYes.\n\nIs oat?"
     flat = Request.of(text, max_tokens=4, cue="Answer:", labels=LABELS)

@@ -37,7 +37,7 @@ PLAN = [
 ]
 # Each earlier stage's fingerprint and notes.
 STAGES = {
-    "scores": ({"match.model": "maker/embedder"}, {}),
+    "scores": ({}, {"embedding_model": "maker/embedder"}),
     "matches": ({}, {}),
     "verdicts": ({}, {"model": "transformers/maker/verifier"}),
     "clusters": ({"match.model": "maker/other"}, {}),

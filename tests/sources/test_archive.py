@@ -229,6 +229,7 @@ def test_fetching_a_real_community_and_building_gives_the_authors_pairs(spark, t
         project.fetch_rules(tmp_path / "rules", "ethfinance")
     assert saved(tmp_path / "dumps", "ethfinance_comments.zst") == between(comments, 0, 2**40)
     project.settings.match.min_score, project.settings.match.ambiguous_score = -1, 1
+    project.settings.match.method = "paper"
     project.settings.match.model = SMALLEST_EMBEDDER
     project.build(tmp_path / "dumps", tmp_path / "rules", until="pairs")
     expected = list(map(json.loads, shared("real/ethfinance-expected-pairs.jsonl").read_text().splitlines()))

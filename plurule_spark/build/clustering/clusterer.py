@@ -15,7 +15,7 @@ from plurule_spark.build.tasks.embedding import as_matrix
 from plurule_spark.dataset.clusters import KINDS
 from plurule_spark.models.embedder import EmbeddingModel
 from plurule_spark.schema.build import Membership
-from plurule_spark.settings import Settings
+from plurule_spark.settings import SMALL_EMBEDDER, Settings
 from plurule_spark.spark.compute import Compute
 
 Members = list[Membership]  # those of one cluster, the most typical first
@@ -58,7 +58,7 @@ class Clusterer:
         rows = [(text, False) for text in {item.text for item in items}]
         texts = self.compute.spark.createDataFrame(rows, "text string, is_query boolean")
         # A vector's last bits depend on its batch, and UMAP magnifies them.
-        model = EmbeddingModel(self.settings.match.model, embeds_one_by_one=True)
+        model = EmbeddingModel(self.settings.match.model or SMALL_EMBEDDER, embeds_one_by_one=True)
         return {row.text: row.vector for row in self.embeddings.add_vectors(texts, model).collect()}
 
     def place(self, items: Sequence[Membership], vectors: Vectors, keep: bool) -> list[Members]:

@@ -9,9 +9,11 @@ from pyspark.sql import functions as F
 from plurule_spark.build.checks import COMMENT_REASONS, comment_checks, first_failure
 from plurule_spark.build.stage import Stage
 from plurule_spark.build.stages.subreddits import STAGE as SUBREDDITS
-from plurule_spark.build.tasks.cleaning import clean_texts
+from plurule_spark.build.tasks.cleaning import clean_texts, make_templates
+from plurule_spark.schema.build import Candidate
 from plurule_spark.settings import Settings
 from plurule_spark.sources.reddit.text import TEAM_SUFFIX
+from plurule_spark.spark.compute import spark_schema
 
 
 def submission_checks(post: Column) -> dict[str, Column]:
@@ -34,9 +36,13 @@ def date_checks(after: datetime.date | None, before: datetime.date | None) -> di
     return checks
 
 
+def is_by_team() -> Column:
+    return F.lower("author").endswith(TEAM_SUFFIX)
+
+
 def is_notice_without_removal(target: Column) -> Column:
     """Whether a team account answered a comment that stood when it was fetched again. Removals get overturned."""
-    return F.lower("author").endswith(TEAM_SUFFIX) & target.has_meta & ~target.takedown.eqNullSafe("removed")
+    return is_by_team() & target.has_meta & ~target.takedown.eqNullSafe("removed")
 
 
 def threshold_sample(replies: DataFrame, size: int, seed: int) -> DataFrame:
@@ -58,13 +64,12 @@ def candidates(
 ) -> DataFrame:
     replies = mod_replies.join(subreddits.select("subreddit", F.col("drop_reason").alias("unusable")), "subreddit")
     is_withdrawn = F.col("takedown").eqNullSafe("withdrawn")
-    usable = replies.where("unusable IS NULL").where(~is_withdrawn)
-    sample = threshold_sample(usable, settings.match.sample_size, settings.seed)
+    is_usable = F.col("unusable").isNull() & ~is_withdrawn
     marks = ["is_gone", "has_media", "distinguished", "is_edited", "edits_unknown", "has_meta", "takedown"]
     targets = comments.select(
         "submission_id",
         F.col("id").alias("parent_id"),
-        F.struct("id", *marks).alias("target"),
+        F.struct("id", "author", "body", *marks).alias("target"),
     )
     posts = submissions.select(
         F.col("id").alias("submission_id"),
@@ -80,23 +85,30 @@ def candidates(
         **submission_checks(F.col("post")),
     }
     reason = F.coalesce(F.concat(F.lit("subreddit_"), "unusable"), first_failure(checks))
-    in_sample = F.col("drawn").isNotNull()
-    marked = (
-        replies.join(sample.withColumn("drawn", F.lit(True)), "id", "left")
-        .join(targets, ["submission_id", "parent_id"], "left")
-        .join(posts, "submission_id", "left")
-        .select(
-            F.col("id").alias("mod_comment_id"),
-            "subreddit",
-            "submission_id",
-            F.col("parent_id").alias("comment_id"),
-            "created_utc",
-            F.when(in_sample | reason.isNull(), F.col("body")).alias("text"),
-            in_sample.alias("in_sample"),
-            reason.alias("drop_reason"),
-        )
-    )
-    return marked.mapInArrow(clean_texts, marked.schema)
+    joined = replies.join(targets, ["submission_id", "parent_id"], "left").join(posts, "submission_id", "left")
+    columns = {
+        "mod_comment_id": F.col("id"),
+        "subreddit": F.col("subreddit"),
+        "submission_id": F.col("submission_id"),
+        "comment_id": F.col("parent_id"),
+        "created_utc": F.col("created_utc"),
+        "text": F.when(is_usable, F.col("body")),
+        "in_sample": F.lit(False),
+        "numbers": F.lit(None).cast("array<string>"),
+        "is_removal": is_by_team() | F.col("target.takedown").eqNullSafe("removed"),
+        "drop_reason": reason,
+    }
+    if settings.match.method == "cited":
+        columns |= {"offence": F.col("target.body"), "names": F.array_compact(F.array("target.author", "author"))}
+        prepare = make_templates
+    else:
+        sample = threshold_sample(replies.where(is_usable), settings.match.sample_size, settings.seed)
+        joined = joined.join(sample.withColumn("drawn", F.lit(True)), "id", "left")
+        in_sample = F.col("drawn").isNotNull()
+        columns |= {"text": F.when(in_sample | reason.isNull(), F.col("body")), "in_sample": in_sample}
+        prepare = clean_texts
+    marked = joined.select(*(column.alias(name) for name, column in columns.items()))
+    return marked.mapInArrow(prepare, spark_schema(Candidate))
 
 
 STAGE = Stage(
@@ -108,6 +120,7 @@ STAGE = Stage(
         "candidates.before",
         "candidates.team_notices",
         "candidates.allow_unknown_edits",
+        "match.method",
         "match.sample_size",
         "seed",
     ],

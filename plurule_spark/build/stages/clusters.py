@@ -15,7 +15,7 @@ from plurule_spark.dataset.clusters import distinct, items_of
 from plurule_spark.models.catalog import describe
 from plurule_spark.models.weights import folder_revision
 from plurule_spark.schema.build import Membership
-from plurule_spark.settings import Settings
+from plurule_spark.settings import SMALL_EMBEDDER, Settings
 from plurule_spark.spark.compute import Compute
 
 
@@ -46,7 +46,7 @@ def models_and_overrides(settings: Settings, sources: Sources) -> dict[str, Any]
         return {}
     return {
         "naming model": describe(settings.cluster.naming_model, settings),
-        "embedding model": folder_revision(settings.match.model),
+        "embedding model": folder_revision(settings.match.model or SMALL_EMBEDDER),
         "question": names.question_version(),
         "overrides": names.read_overrides(settings.cluster.overrides),
     }

@@ -21,6 +21,7 @@ def pairs(matches: DataFrame, threads: DataFrame) -> DataFrame:
         "score",
         "evidence",
         "is_notice",
+        "probability",
         "violating_thread_ids",
         "compliant_thread_ids",
         "common_ancestors",

@@ -26,9 +26,9 @@ STEPS = [
         (r"^#+\s*", re.MULTILINE, ""),
         (r"```.*?```", re.DOTALL, ""),
         (r"`([^`]+)`", 0, r"\1"),
-        (r"^(?:Rule\s*\d+(?:\.\d+)*[a-z]?|General)\s*[:.-]\s*(?=\S)", re.IGNORECASE, ""),
     ]
 ]
+RULE_LABEL = re.compile(r"^(?:Rule\s*\d+(?:\.\d+)*[a-z]?|General)\s*[:.-]\s*(?=\S)", re.IGNORECASE)
 
 
 def is_gone(text: str | None) -> bool:
@@ -43,10 +43,14 @@ def is_team_account(author: str) -> bool:
 
 def clean(text: str | None) -> str:
     """Remove HTML, Markdown, URLs and a leading "Rule 3:" from a text, and collapse its whitespace."""
-    text = html.unescape(text or "")
+    return " ".join(RULE_LABEL.sub("", strip_markup(html.unescape(text or ""))).split())
+
+
+def strip_markup(text: str) -> str:
+    """Remove HTML tags, Markdown and URLs."""
     for pattern, replacement in STEPS:
         text = pattern.sub(replacement, text)
-    return " ".join(text.split())
+    return text
 
 
 def rule_text(name: str, description: str, reason: str) -> str:

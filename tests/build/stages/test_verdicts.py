@@ -39,3 +39,18 @@ def test_without_a_verifier_every_pair_that_has_its_images_is_kept(run_stage):
     given["images"][1].drop_reason = "image_gone"
     found = run_stage(verdicts.STAGE, {"verify.enabled": False}, **given)
     assert [(row.mod_comment_id, row.drop_reason) for row in found.values()] == [("m1", None)]
+
+
+def test_no_verifier_can_discard_a_notice(run_stage, monkeypatch):
+    given = tables({"notice": "Be kind.", "likely": "Stop it.", "unlikely": "Thanks."})
+    for row, probability in zip(given["pairs"], (0.1, 0.7, 0.3), strict=True):
+        row.is_notice, row.probability = row.mod_comment_id == "notice", probability
+
+    def kept(settings):
+        return {name for name, row in run_stage(verdicts.STAGE, settings, **given).items() if not row.drop_reason}
+
+    assert kept({}) == {"notice", "likely"}
+    with serving(lambda _: chat_reply("(b)")) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        assert kept({"verify.model": "openai/m"}) == {"notice"}
+    assert len(server.seen) == 2
