@@ -14,6 +14,7 @@ NOTICES = [
     "Hi u/{name}, [your comment](https://reddit.com/comments/{link}/) was removed.\n\n{block}\n\nRule 2: Be kind",
     'Hello {name}. We removed "{line}" (https://redd.it/{link}). Rule 2: Be kind',
     "/u/{name}: Rule 2: Be kind\n\nYou wrote: {line}\n\nSee /r/garden/comments/{link}/",
+    "{name}, Rule 2: Be kind\n\nOriginal text: {cut}\n\n^(No spam | Rule 3 | Wiki)",
     "{name}さん、「{cut}」は削除されました。Rule 2: Be kind",
 ]
 
@@ -43,6 +44,11 @@ def test_a_block_quote_that_is_not_the_offenders_stays():
         ("Removed for Rule 1", ["1"]),
         ("rule #12.", ["12"]),
         ("Rules 2 & 3", ["2", "3"]),
+        ("Rules 1-3", ["1", "3"]),
+        ("Rule 3 - 7 day ban", ["3"]),
+        ("This breaks rule 4 of Reddit's Content Policy", []),
+        ("Sitewide rule 1, and our subreddit's rule 2", ["2"]),
+        ("Rule 5: Follow Reddit's rules", ["5"]),
         ("Rule 4b, a part of rule 4", ["4b"]),
         ("Rule IV - no", ["4"]),
         ("R7: memes", ["7"]),
@@ -126,3 +132,10 @@ def test_meaning_must_be_close_and_clear():
     assert outcome(reply("", scores=(0.2, 0.5, 0.3))) == (2, "meaning")
     assert outcome(reply("", scores=(0.2, 0.5, 0.45))) == "ambiguous"
     assert outcome(reply("", scores=(0.0, 0.39, 0.0))) == "below_threshold"
+
+
+def test_a_name_in_passing_does_not_label_a_reply_that_is_about_another_rule():
+    footer = Reply("Rule 2, like B. Please be A if you appeal", 0, True, ["2"], [0.3, 0.6, 0.1], [1], "passing", 1.0)
+    assert outcome(footer) == "ambiguous"
+    assert outcome(reply("Rule 2", number="2"), footer) == "below_threshold"
+    assert outcome(reply("A", quotes=1, scores=(0.3, 0.6, 0.1))) == (1, "quote")

@@ -78,12 +78,17 @@ class Matcher:
                 self.votes[reply.numbers[0]].append(vote)
         self.meanings: dict[tuple[str, int], int | None] = {}
 
+    def is_misleading_quote(self, reply: Reply) -> bool:
+        """Whether it names a rule in passing, as in "be civil when you appeal", and is clearly about another."""
+        meant = reply.clear_meaning(self.min_likeness, self.min_lead)
+        return reply.quote_form == "passing" and meant not in (None, *reply.quoted_rules)
+
     def vote(self, reply: Reply) -> Vote | None:
         """What the reply's other words say of the number that it cites."""
-        if len(reply.quoted_rules) == 1:
-            return Vote(reply.month, reply.quoted_rules[0], QUOTED)
-        if reply.quoted_rules:
+        if len(reply.quoted_rules) > 1 or self.is_misleading_quote(reply):
             return None
+        if reply.quoted_rules:
+            return Vote(reply.month, reply.quoted_rules[0], QUOTED)
         if rule_index := reply.clear_meaning(self.min_likeness, self.min_lead):
             return Vote(reply.month, rule_index, CLEAR)
         if rule_index := reply.clear_meaning(WEAK_VOTE * self.min_likeness, WEAK_VOTE * self.min_lead):
@@ -102,9 +107,11 @@ class Matcher:
             return corrected, "correction", None if corrected else "rejected"
         if len(reply.quoted_rules) > 1 or len(reply.numbers) > 1:
             return None, None, "ambiguous"
+        meant = reply.clear_meaning(self.min_likeness, self.min_lead)
+        if self.is_misleading_quote(reply):
+            return None, None, "ambiguous"
         if reply.quoted_rules:
             return reply.quoted_rules[0], "quote", None
-        meant = reply.clear_meaning(self.min_likeness, self.min_lead)
         if reply.numbers:
             numbered = self.number_meaning(reply.numbers[0], reply.month)
             if numbered and meant in (None, numbered):

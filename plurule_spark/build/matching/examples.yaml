@@ -50,6 +50,9 @@ courtesy:
   - You may edit it and post it again.
   - This thread is now locked.
   - Thanks for understanding.
+  - Stay polite when you write to the moderators.
+  - Rude or abusive modmail will be ignored.
+  - We filter new accounts to keep spam down.
 
 # The warnings for the rules that many communities have.
 reasons:
@@ -57,6 +60,7 @@ reasons:
     - Be civil.
     - Please be nice to other users.
     - No personal attacks.
+    - Removed for insults.
     - There is no need to insult anyone. Attack the argument and not the person.
     - You can disagree without being rude. Watch your tone.
     - Calling people stupid is not acceptable here.

@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from plurule_spark.build.matching.words import CLAUSE_END
+
 RULE_WORDS = (
     r"rules?|r[èe]gles?|reglas?|regras?|normas?|regol[ae]|regul[aăię]\w?|regu[łl]\w{1,2}|regel\w{0,2}|zasad\w{1,2}"
     r"|pravi[dl]\w{1,4}|szabály\w{0,3}|s[äa][äa]n[nt]\w{1,3}|reeg[el]\w{1,2}|taisykl\w{1,2}|kural\w{0,4}"
@@ -17,12 +19,13 @@ NUMBER_SIGN = r"(?:#|№|第|n[or°]\.?|n\.o?|number|n[uú]m[eé]ro|nummer|nomor
 AND = r"(?:[,&+/]|and|or|et|ou|und|en|och|og|ja|y|e|i|и)"
 CITATION = re.compile(
     rf"(?:\b(?:{RULE_WORDS})|{UNSPACED_RULE_WORDS})[ (]{{0,2}}(?:{NUMBER_SIGN} ?)?"
-    rf"(?P<after>\d{{1,2}}/{NUMBER}|{NUMBER}(?: ?{AND} ?#?{NUMBER}(?! ?(?:days?|weeks?)))*)"
+    rf"(?P<after>\d{{1,2}}/{NUMBER}|{NUMBER}(?:(?: ?{AND} ?#?|[-–]){NUMBER}(?! ?(?:days?|weeks?)))*)"
     r"|(?-i:\bR)(?P<short>\d{1,2}[a-z]?)(?=[:,)]|\.(?!\d)| ?[-–—] | *$)"
     rf"|\b(?P<before>\d{{1,2}})(?:st|nd|rd|th|e|ème|a|\.) (?:{RULE_WORDS})\b"
     rf"|\b(?:{RULE_WORDS}) (?P<roman>(?-i:[IVX]{{1,4}}))(?= ?[-–—:.,]| *$)",
     re.IGNORECASE | re.MULTILINE,
 )
+SITE_RULES = re.compile(r"\b(?:reddit|site-?wide|content policy)\b", re.IGNORECASE)  # they have numbers of their own
 ROMAN = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII", "XIII", "XIV", "XV"]
 MAJORITY = 0.7  # of the votes, for a number to have a meaning
 # The weight of a vote, by how the reply points to the rule. A number needs CLEAR, or QUOTED if it has a rival.
@@ -32,8 +35,12 @@ FULL_MONTH = 2  # votes
 
 def cited_numbers(text: str) -> list[str]:
     """The rule numbers that a text cites, such as "3" and "4b". A number is left out when a part of it is cited."""
+    text = unicodedata.normalize("NFKC", text)
     found = set()
-    for citation in CITATION.finditer(unicodedata.normalize("NFKC", text)):
+    for citation in CITATION.finditer(text):
+        before, after = CLAUSE_END.split(text[: citation.start()])[-1], CLAUSE_END.split(text[citation.end() :])[0]
+        if SITE_RULES.search(before) or SITE_RULES.search(after):
+            continue
         if citation["roman"] in ROMAN:
             found.add(str(ROMAN.index(citation["roman"]) + 1))
         digits = citation["after"] or citation["short"] or citation["before"] or ""

@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from plurule_spark.build.matching.words import sentences, words
+from plurule_spark.build.matching.words import CLAUSE_END, sentences, words
 from plurule_spark.schema.reddit import Rule
 
 Phrase = tuple[str, ...]
-CLAUSE_END = re.compile(r"""[\n.,;:!?()\[\]|"“”«»–—。、：「」]|\s-\s""")
 LEADING_NUMBER = re.compile(r"^\W*(?:\w+ ?)?#?\d{1,2}[a-z]?\s*[-–—.:)|]\s*(?=\w)")
 RUN = 6  # words in a row that a reply shares with a description only by quoting it
 # A reply quotes a description when it has this share or this many of its words. Less may be a stock phrase.

@@ -1,4 +1,4 @@
-"""A reply's template: what is left without markup, links, names and the offender's own words.
+"""A reply's template: what is left without markup, links, names, small print and the offender's own words.
 
 Notices that differ only in those are one template, which is embedded, verified and reviewed once.
 """
@@ -17,6 +17,7 @@ BARE_LINK = re.compile(r"(?<!\S)\(?(?:www\.|(?:\w+\.)?(?:reddit\.com|redd\.it)/|
 ESCAPE = re.compile(r"\\([^\w\s]|_)")
 LINE_MARKS = re.compile(r"(?:[>\s]|[*+-]\s)*")
 IN_QUOTATION_MARKS = re.compile(r"""["“„«「『`][^"“”„«»「」『』`]*["”“»」』`]|(?<!\w)['‘][^'‘’]*['’](?!\w)""")
+SMALL_PRINT = "^"  # Markdown's superscript, in which footers remind everyone of other rules
 WORDS_PAST_CHANCE = 4  # a reply does not repeat a whole comment of this length by accident
 
 
@@ -28,8 +29,10 @@ def template(body: str, offence: str, names: Iterable[str]) -> str:
             body = re.sub(rf"(?<![A-Za-z0-9_-]){re.escape(name)}(?![A-Za-z0-9_-])", "u/name", body)
     offence_lines = [text for _, text in map(plain_line, unescape(offence).splitlines()) if text]
     said = f" {' '.join(words(' '.join(offence_lines)))}"
-    kept = []
+    kept: list[str] = []
     for is_block_quote, text in map(plain_line, body.splitlines()):
+        if text.startswith(SMALL_PRINT) and kept:
+            continue
         if text in offence_lines or (is_block_quote and is_part_of(text, said)):
             continue
         text = without_inline_quotes(text, offence_lines, said)
@@ -61,5 +64,10 @@ def without_inline_quotes(text: str, offence_lines: list[str], said: str) -> str
     for line in offence_lines:
         if line in text and (len(words(line)) >= WORDS_PAST_CHANCE or text.endswith(f": {line}")):
             text = text.replace(line, "")
+    if text.endswith(("...", "…")) and not text.endswith(SOMEONE):  # a tool has cut the comment short
+        for start in re.finditer(r"^|[:：]", text):
+            if is_part_of(text[start.end() :], said):
+                text = text[: start.end()]
+                break
     text = IN_QUOTATION_MARKS.sub(lambda quote: "" if is_part_of(quote[0], said) else quote[0], text)
     return " ".join(text.split()).replace(" .", ".")

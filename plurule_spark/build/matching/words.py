@@ -6,6 +6,7 @@ import unicodedata
 # Chinese, Japanese and Thai put no space between words, so each of their characters counts as one.
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
+CLAUSE_END = re.compile(r"""[\n.,;:!?()\[\]|"“”«»–—。、：「」]|\s-\s""")
 SENTENCE_END = re.compile(r"(?<=[.!?:؟।])\s+|(?<=[。！？：])|\n")
 
 
