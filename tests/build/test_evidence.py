@@ -34,6 +34,10 @@ def test_notices_that_differ_in_a_name_a_link_or_the_quoted_comment_are_one_temp
     assert "Rule 2: Be kind" in only and cited_numbers(only) == ["2"]
 
 
+def test_a_comment_put_on_one_line_is_no_evidence():
+    assert template("Removed. You wrote: Rule 3! Read it.", "Rule 3!\n\nRead it.", []) == "Removed. You wrote:"
+
+
 def test_a_block_quote_that_is_not_the_offenders_stays():
     assert template("Removed:\n\n> **No spam**\n\n> buy now", "Buy now!", []) == "Removed:\n> No spam"
 

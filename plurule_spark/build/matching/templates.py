@@ -64,10 +64,12 @@ def without_inline_quotes(text: str, offence_lines: list[str], said: str) -> str
     for line in offence_lines:
         if line in text and (len(words(line)) >= WORDS_PAST_CHANCE or text.endswith(f": {line}")):
             text = text.replace(line, "")
-    if text.endswith(("...", "…")) and not text.endswith(SOMEONE):  # a tool has cut the comment short
-        for start in re.finditer(r"^|[:：]", text):
-            if is_part_of(text[start.end() :], said):
-                text = text[: start.end()]
-                break
+    # A tool may put the comment on one line, after a colon, and cut it short.
+    is_cut = text.endswith(("...", "…")) and not text.endswith(SOMEONE)
+    for start in re.finditer(r"^|[:：]", text):
+        rest = text[start.end() :]
+        if words(rest) == said.split() or (is_cut and is_part_of(rest, said)):
+            text = text[: start.end()]
+            break
     text = IN_QUOTATION_MARKS.sub(lambda quote: "" if is_part_of(quote[0], said) else quote[0], text)
     return " ".join(text.split()).replace(" .", ".")
