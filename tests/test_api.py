@@ -27,7 +27,7 @@ def test_status_gives_the_same_numbers_as_text_frame_and_json(finished_demo):
     assert list(plain) == ["workspace", "stages", "dataset", "runs"]
     frame = status.to_pandas().set_index("table")
     assert frame.rows_kept.to_dict() == {stage["table"]: stage["rows_kept"] for stage in plain["stages"]}
-    assert (frame.rows_in["instances"], frame.rows_kept["instances"]) == (15, 12)
+    assert (frame.rows_in["instances"], frame.rows_kept["instances"]) == (19, 14)
     assert "instances 15 in 12 kept" in " ".join(str(status).split())
     assert [row.instances for row in status.dataset] == [7, 1, 4, 12]
     assert [run.model for run in status.runs] == [run.model for run in plain["runs"]]
@@ -56,7 +56,7 @@ def test_show_gives_an_instance_or_the_reason_for_a_drop(finished_demo):
 
 def test_a_table_comes_as_a_pandas_frame(finished_demo):
     instances = finished_demo.to_pandas("instances", ["split", "drop_reason"])
-    assert instances[instances.drop_reason.isna()].split.value_counts().to_dict() == {"train": 7, "test": 4, "val": 1}
+    assert instances[instances.drop_reason.isna()].split.value_counts().to_dict() == {"train": 9, "test": 4, "val": 1}
     assert "violating_thread" in finished_demo.to_pandas("instances")
     with pytest.raises(UserError, match="no table instance. Its tables are.*instances"):
         finished_demo.to_pandas("instance")

@@ -26,7 +26,7 @@ def sheets(finished_demo, tmp_path):
 def test_majorities_and_an_adjudicator(finished_demo, sheets):
     folder, truth = sheets
     first, second, third, *_ = truth
-    assert len(truth) == 8 and "hazel" not in (folder / "a.csv").read_text()
+    assert len(truth) == 10 and "hazel" not in (folder / "a.csv").read_text()
     fill(folder / "a.csv", truth | {second: "none"}, encoding="cp1252")
     fill(
         folder / "b.csv",
@@ -45,7 +45,7 @@ def test_majorities_and_an_adjudicator(finished_demo, sheets):
         finished_demo.annotation_score(folder)
     fill(folder / "adjudicator.csv", truth)
     result = " ".join(finished_demo.annotation_score(folder).split())
-    assert "overall 7 of 8 (87.5%) full agreement 5 of 5 (100.0%) majority 1 of 2 (50.0%) adjudicated 1 of 1" in result
+    assert "overall 9 of 10 (90.0%) full agreement 7 of 7 (100.0%) majority 1 of 2 (50.0%) adjudicated 1 of 1" in result
     with pytest.raises(UserError, match="may hold someone's answers"):
         finished_demo.annotation_sheets(folder)
 
@@ -68,7 +68,7 @@ def test_a_copy_is_no_annotator_and_people_who_agree_are(finished_demo, sheets, 
     for name in [*copies, "from ana.csv"] if has_column else copies:
         shutil.copy(folder / "a.csv", folder / name)
     result = " ".join(finished_demo.annotation_score(folder).split())
-    assert "3 annotator(s) agree fully on 7 of 8" in result and "overall 8 of 8" in result
+    assert "3 annotator(s) agree fully on 9 of 10" in result and "overall 10 of 10" in result
     assert f"a (1).csv is a copy of {folder}/a.csv" in result
     assert ("they count as two people's" in result) != has_column
     fill(folder / "a (1).csv", truth)

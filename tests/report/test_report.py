@@ -103,7 +103,7 @@ def test_no_two_labels_of_a_figure_overlap(finished_demo, released, mapped):
 
 def test_text_stays_text_in_the_page(demo_copy, visit):
     project = PluRule(demo_copy)
-    job, instances = project.job(), project.workspace.rows("instances", Instance)
+    job, instances = project.job(), [row for row in project.workspace.rows("instances", Instance) if row.split]
     for row in instances:
         row.rule_cluster = MARKUP
         row.violating_thread[-1].body = f"{MARKUP} ask u/some_one or {row.mod_comment.author}"
@@ -116,7 +116,7 @@ def test_text_stays_text_in_the_page(demo_copy, visit):
 
 def test_a_cluster_named_after_an_account_is_renamed_everywhere(demo_copy):
     project = PluRule(demo_copy)
-    job, instances = project.job(), project.workspace.rows("instances", Instance)
+    job, instances = project.job(), [row for row in project.workspace.rows("instances", Instance) if row.split]
     for number, row in enumerate(sorted(instances, key=lambda row: row.split or "")):
         row.subreddit, row.subreddit_cluster = "U_Quilt_Maker", ["Quilt Maker", "quiltmaker"][number % 2]
         row.rule_cluster = row.submission.title = "Quilt-Maker's art"

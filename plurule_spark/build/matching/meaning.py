@@ -68,7 +68,8 @@ class Moderators:
             return np.stack([vectors[text] for text in texts])
 
         known = examples()
-        self.boilerplate = stack(known.no_reason + known.courtesy)
+        self.no_reason, self.courtesy = stack(known.no_reason), stack(known.courtesy)
+        self.boilerplate = np.vstack([self.no_reason, self.courtesy])
         self.with_reason = stack(known.with_reason)
         self.topics = [stack(texts) for texts in known.reasons.values()]
         warnings, others = stack(known.no_reason + known.with_reason), stack(known.other)
@@ -108,6 +109,12 @@ class Community:
         """For each text and rule, the mean of the text's likeness to the whole rule and to its closest part."""
         to_parts = [self.moderators.likeness(texts, parts) for parts in self.rules]
         return np.stack([(own[:, 0] + own.max(axis=1)) / 2 for own in to_parts], axis=1)
+
+    def without_courtesy(self, template: str, reply: Vectors) -> str:
+        """The template without sentences such as "Be civil if you appeal", whose words can be a rule's name."""
+        warnings = np.vstack([self.moderators.no_reason, self.specific])
+        is_courtesy = (reply[1:] @ self.moderators.courtesy.T).max(axis=1) > (reply[1:] @ warnings.T).max(axis=1)
+        return "\n".join(text for text, skip in zip(reply_parts(template)[1:], is_courtesy, strict=True) if not skip)
 
     def scores(self, reply: Vectors) -> Vectors:
         """The reply's likeness to each rule: the mean of the whole text's and of its best sentence's."""

@@ -73,7 +73,7 @@ def candidates(
     )
     posts = submissions.select(
         F.col("id").alias("submission_id"),
-        F.struct("id", "is_gone", "over_18", "is_crosspost", "is_video", "distinguished").alias("post"),
+        F.struct("id", "is_gone", "over_18", "is_crosspost", "is_video", "distinguished", "title").alias("post"),
     )
     checks = {
         "reply_withdrawn": is_withdrawn,
@@ -99,7 +99,8 @@ def candidates(
         "drop_reason": reason,
     }
     if settings.match.method == "cited":
-        columns |= {"offence": F.col("target.body"), "names": F.array_compact(F.array("target.author", "author"))}
+        offence = F.concat_ws("\n", "target.body", "post.title")  # a notice may quote the title too
+        columns |= {"offence": offence, "names": F.array_compact(F.array("target.author", "author"))}
         prepare = make_templates
     else:
         sample = threshold_sample(replies.where(is_usable), settings.match.sample_size, settings.seed)

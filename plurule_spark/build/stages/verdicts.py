@@ -32,7 +32,7 @@ def verdicts(
         return with_images.select("mod_comment_id").to(schema)
     notices, doubtful = with_images.where(is_notice).select("mod_comment_id").to(schema), with_images.where(~is_notice)
     if not (name := verifying_model(settings)):
-        notes["model"] = "the built-in classifier"
+        notes["model"] = "plurule-spark/classifier"
         least = 0.5 if settings.verify.min_probability is None else settings.verify.min_probability
         reason = F.when(~is_notice & (F.col("probability") < least), "not_a_violation")
         return with_images.withColumn("drop_reason", reason).to(schema)

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from plurule_spark.build.matching.evidence import Decision, Matcher, Reply
 from plurule_spark.build.matching.meaning import Community, Moderators, Vectors, reply_parts, rule_parts
-from plurule_spark.build.matching.quotes import QuoteFinder
+from plurule_spark.build.matching.quotes import QuoteFinder, Quotes
 from plurule_spark.build.tasks.embedding import as_matrix
 from plurule_spark.schema.arrow import to_batch, to_table
 from plurule_spark.schema.reddit import Rule
@@ -69,6 +69,8 @@ def read_templates(moderators: Moderators, group: pa.Table) -> pa.Table:
     for template in positions:
         if template is not None:
             reply, quotes = vectors(template, reply_parts(template)), finder.quotes(template)
+            if quotes.form == "passing" and not finder.quotes(community.without_courtesy(template, reply)).rules:
+                quotes = Quotes([], None)
             scores = community.scores(reply).round(4).tolist()
             odds = round(moderators.warning_odds(reply), 3)
             readings.append(Reading(name, template, scores, quotes.rules, quotes.form, odds))

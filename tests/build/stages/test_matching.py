@@ -78,3 +78,17 @@ def test_corrections_win_over_the_scores(run_stage, tmp_path, method):
     outcomes = {name: row.drop_reason or row.rule_index for name, row in found.items()}
     assert outcomes == {"moved": 2, "refused": "rejected", "found": 1}
     assert all(row.evidence == "correction" and row.is_notice for row in found.values())
+
+
+def test_a_notice_is_one_template_whatever_the_posts_title(run_stage):
+    titles = {"p1": "No advertising is allowed in my town", "p2": "Roses"}
+    found = run_stage(
+        candidates.STAGE,
+        mod_replies=[
+            reply(f"m{post}", f"c{post}", post, body=f'Removed from "{titles[post]}". Be kind') for post in titles
+        ],
+        comments=[comment(f"c{post}", post=post) for post in titles],
+        submissions=[submission(post, title=title) for post, title in titles.items()],
+        subreddits=[subreddit()],
+    )
+    assert {row.text for row in found.values()} == {"Removed from. Be kind"}
