@@ -4,7 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from plurule_spark.dataset.groups import groupings
+from plurule_spark.evaluate.metrics import Values, means, pairs_by_context
 from plurule_spark.evaluate.results import RunResult, read_predictions, read_runs
 from plurule_spark.evaluate.scoring import score
 from plurule_spark.schema.runs import Metric, Prediction
@@ -33,6 +36,19 @@ class ScoredRun:
         for row in self.metrics:
             found[row.context, row.breakdown, row.metric].append(row)
         return dict(found)
+
+    @cached_property
+    def ids(self) -> Values:
+        """The ids of the instances that it scored, sorted."""
+        return np.array(sorted({row.mod_comment_id for row in self.predictions}))
+
+    @cached_property
+    def points(self) -> dict[tuple[str, str], Values]:
+        """By level and metric, the points of each instance of `ids`."""
+        levels = pairs_by_context(self.predictions, self.ids.tolist())
+        return {
+            (level, name): metric.values(pairs) for level, pairs in levels.items() for name, metric in means().items()
+        }
 
     def overall(self, context: str, name: str) -> Metric | None:
         rows = self.indexed.get((context, "all", name))

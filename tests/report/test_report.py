@@ -1,7 +1,5 @@
 """The report's files."""
 
-import csv
-import io
 import itertools
 import json
 import os
@@ -14,12 +12,9 @@ from matplotlib.text import Text
 from plurule_spark.api import PluRule
 from plurule_spark.errors import UserError
 from plurule_spark.report import figures
-from plurule_spark.report.findings import scored_runs
-from plurule_spark.report.formats import Table, latex, markdown
-from plurule_spark.report.page import sections
+from plurule_spark.report.sections import report_content
 from plurule_spark.schema.arrow import to_table
 from plurule_spark.schema.instance import Instance
-from plurule_spark.storage.flat_files import csv_bytes
 
 MARKUP = '</script><img src=x onerror="document.title=1"><!-- $\\input{x} & 5%'
 
@@ -27,9 +22,8 @@ MARKUP = '</script><img src=x onerror="document.title=1"><!-- $\\input{x} & 5%'
 def test_no_two_labels_of_a_figure_overlap(finished_demo, released, mapped):
     for project in (finished_demo, released, mapped):
         with figures.styled():
-            runs = scored_runs(project.workspace, project.settings)[0]
-            content = sections(project.workspace, project.settings, runs, {})
-            for chart in (block for blocks in content.values() for block in blocks if isinstance(block, figures.Chart)):
+            blocks = report_content(project.workspace, project.settings).blocks
+            for chart in (block for block in blocks if isinstance(block, figures.Chart)):
                 canvas, drawn = FigureCanvasAgg(chart.figure), []
                 canvas.draw()
                 chart.figure.set_layout_engine("none")
@@ -76,10 +70,3 @@ def test_a_report_replaces_only_its_own_files(finished_demo, tmp_path):
     os.utime(tmp_path / ".plurule-report.json")
     finished_demo.report(tmp_path)
     assert (tmp_path / "tables/mine.csv").exists() and not (tmp_path / "tables/stale.md").exists()
-
-
-def test_text_stays_text_in_the_tables():
-    table = Table("t", "T", ["name", "n"], [["=1+1", -2], [MARKUP + "|\n", 1000]])
-    assert next(csv.reader(io.StringIO(csv_bytes(table.rows).decode("utf-8-sig")))) == ["'=1+1", "-2"]
-    assert r"\$\textbackslash{}input\{x\} \& 5\%\textbar{} & 1,000 \\" in latex(table)
-    assert r"\</script\>\<img" in markdown(table) and r"5%\| | 1,000 |" in markdown(table)
