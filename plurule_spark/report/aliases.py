@@ -1,7 +1,7 @@
 """New names for the clusters and profiles whose own names would give an account away."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple, cast
 
@@ -64,6 +64,21 @@ def read_aliases(workspace: Workspace) -> tuple[dict[str, str], dict[str, str]]:
                 suspects[places[position]].add(name)
     clusters = cluster_aliases(cast(list[Instance], list(suspects)), lambda place: suspects[cast(Place, place)])
     return clusters, profile_aliases(profiles)
+
+
+def accounts_in(workspace: Workspace, split: str, ids: Collection[str]) -> dict[str, set[str]]:
+    """The accounts of each of these instances, as `accounts_of` gives them."""
+    accounts: dict[str, set[str]] = defaultdict(set)
+    if not ids:
+        return accounts
+    for whole in workspace.batches("instances", ["mod_comment_id", "subreddit", *RECORDS, *THREADS], split=split):
+        batch = whole.filter(pc.is_in(whole["mod_comment_id"], pa.array(ids)))
+        instances = batch["mod_comment_id"].to_pylist()
+        owners = enumerate(map(profile_owner, batch["subreddit"].to_pylist()))
+        for position, name in (*authors(batch), *owners):
+            if name and not name.startswith("["):
+                accounts[instances[position]].add(name)
+    return accounts
 
 
 def rename(rows: Sequence[object], fields: Sequence[str], aliases: Mapping[str, str]) -> None:

@@ -1,14 +1,5 @@
 """Figures published by Kachwala et al. (2026, arXiv:2605.17187). None of these was measured here."""
 
-# Only where our funnel compares: the paper matches before it filters threads, and we filter first.
-FUNNEL = {
-    "mod_replies": "9,931,946",
-    "subreddits": "17,468",
-    "pairs": "16,289 (after its image filter too)",
-    "verdicts": "13,371",
-    "instances": "13,371",
-}
-
 # Instances, comments, images, subreddits, their clusters, rules, their clusters, languages.
 DATASET = {
     "train": (9155, 51968, 2077, 861, 25, 1336, 27, 9),

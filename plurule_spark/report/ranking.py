@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from plurule_spark.report.cells import SMALL_GROUP, Score, Table
 from plurule_spark.report.findings import ScoredRun
-from plurule_spark.report.formats import SMALL_GROUP, Score, Table
 from plurule_spark.report.gaps import Gap, gap
 from plurule_spark.schema.runs import Metric
 from plurule_spark.settings import Settings

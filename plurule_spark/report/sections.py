@@ -9,12 +9,16 @@ from plurule_spark.dataset.anonymous import CLUSTER_FIELDS
 from plurule_spark.dataset.counts import dataset_counts
 from plurule_spark.dataset.flaws import audit
 from plurule_spark.dataset.groups import Grouping, counted_languages, groupings
+from plurule_spark.dataset.paper_release import is_paper_release
 from plurule_spark.report import figures, tables
 from plurule_spark.report.aliases import read_aliases, rename
+from plurule_spark.report.cells import Table
+from plurule_spark.report.dataset_tables import audit_table, dataset_table, giveaway_table
 from plurule_spark.report.findings import ScoredRun, scored_runs
-from plurule_spark.report.formats import Table
+from plurule_spark.report.funnel import funnel_tables
 from plurule_spark.report.gaps import Gap, all_gaps
 from plurule_spark.report.glossary import GLOSSARY
+from plurule_spark.report.mistakes import confusion_table, mistake_table
 from plurule_spark.report.ranking import Ranking, rank
 from plurule_spark.report.status import state
 from plurule_spark.schema.build import Membership
@@ -83,7 +87,12 @@ def split_sections(
     charts: list[Block] = [chart for scored in runs for chart in figures.run_charts(scored, dataset)]
     if languages := counted_languages(dataset, settings):
         charts.append(figures.languages(dataset, languages, runs))
-    return {"Scores": [*tables.score_tables(runs)], "Breakdowns": [*charts, *tables.detail_tables(runs)]}
+    with_paper = is_paper_release(workspace) and runs[0].run.split == "test"
+    return {
+        "Scores": [*tables.score_tables(runs, with_paper)],
+        "Mistakes": [mistake_table(runs, settings), confusion_table(workspace, runs)],
+        "Breakdowns": [*charts, *tables.detail_tables(runs)],
+    }
 
 
 def shared_sections(
@@ -91,17 +100,19 @@ def shared_sections(
 ) -> Sections:
     """The tables and charts of the benchmark itself."""
     stages = workspace.manifest.stages
-    build: list[Block] = [*tables.funnel_tables(workspace)]
+    build: list[Block] = [*funnel_tables(workspace)]
     if "matches" in stages and "histogram" in stages["matches"].notes:
         build.insert(1, figures.score_distribution(stages["matches"].notes))
     if not dataset:
         return {"Construction": build}
     points = workspace.rows("clusters", Membership) if "clusters" in stages else []
     rename(points, ["cluster"], aliases)
+    counts = dataset_table(dataset_counts(workspace, settings), dataset, is_paper_release(workspace))
+    flaws = audit(workspace)
     return {
-        "Dataset": [tables.dataset_table(dataset_counts(workspace, settings)), figures.maps(dataset, points)],
+        "Dataset": [counts, figures.maps(dataset, points)],
         "Construction": build,
-        "Audit": [tables.audit_table(audit(workspace))],
+        "Audit": [audit_table(flaws), giveaway_table(flaws.giveaways)],
     }
 
 
@@ -112,6 +123,8 @@ def notices(workspace: Workspace, runs: Sequence[ScoredRun], outdated: int) -> I
         yield "This is the demo. Its sample is synthetic and its models are tiny, so they score near chance."
     elif not workspace.is_imported:
         yield "These instances were built here and are model-labelled. Their scores do not compare with the paper's."
+    elif not is_paper_release(workspace):
+        yield "These instances were imported, and are not the release. Their scores do not compare with the paper's."
     if "instances" not in stages or state(workspace, "instances") != "finished":
         yield "The build is not finished, so the instances are absent or older than the tables before them."
     if not runs:
