@@ -20,7 +20,7 @@ class Unit(NamedTuple):
 
 UNITS = (
     Unit("funnel_comments", "Comments", ("mod_replies",), "Every comment of the dumps. Moderators' replies are left."),
-    Unit("funnel", "Replies", ("candidates", "scores", "matches", "pairs"), "Each reply that is left makes one pair."),
+    Unit("funnel", "Replies", ("candidates", "matches", "pairs"), "Each reply that is left makes one pair."),
     Unit("funnel_pairs", "Pairs", ("images", "verdicts", "instances"), "Each pair that is left is one instance."),
     Unit("funnel_subreddits", "Subreddits", ("subreddits",), "The communities in which a moderator replied."),
     Unit("funnel_discussions", "Comments of the discussions", ("comments",), "The second pass over the dumps."),
