@@ -37,7 +37,7 @@ def asset(name: str) -> str:
 
 def block_files(block: Block) -> dict[str, bytes]:
     if isinstance(block, figures.Chart):
-        return {f"figures/{block.name}.{form}": block.encoded(form) for form in ("png", "pdf")}
+        return block.files
     return table_files(block)
 
 
@@ -66,9 +66,8 @@ def report(workspace: Workspace, settings: Settings, out: str | None = None) -> 
     if not workspace.manifest.stages:
         raise UserError(f"{workspace.uri} has nothing to report. Run plurule build or plurule import first.")
     check_text_may_go(folder)
-    with figures.styled():
-        content = report_content(workspace, settings)
-        written = {name: data for block in content.blocks for name, data in block_files(block).items()}
+    content = report_content(workspace, settings)
+    written = {name: data for block in content.blocks for name, data in block_files(block).items()}
     written["tables/metrics.csv"] = content.metrics_csv()
     runs, aliases = content.runs, content.aliases
     splits = [split.name for split in content.splits if split.runs] or [split.name for split in content.splits[:1]]
@@ -81,7 +80,6 @@ def report(workspace: Workspace, settings: Settings, out: str | None = None) -> 
         limits=LIMITS,
         cell_text=cell_text,
         is_bold=is_bold,
-        png=lambda chart: base64.b64encode(written[f"figures/{chart.name}.png"]).decode(),
         # With no "<" in it, no text can end the script element.
         data=msgspec.json.encode(browser_data(workspace, runs, splits, aliases)).decode().replace("<", "\\u003c"),
         script=script,

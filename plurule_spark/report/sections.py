@@ -8,7 +8,7 @@ import msgspec
 from plurule_spark.dataset.anonymous import CLUSTER_FIELDS
 from plurule_spark.dataset.counts import dataset_counts
 from plurule_spark.dataset.flaws import audit
-from plurule_spark.dataset.groups import Grouping, counted_languages, groupings
+from plurule_spark.dataset.groups import Grouping, groupings
 from plurule_spark.dataset.paper_release import is_paper_release
 from plurule_spark.report import figures, tables
 from plurule_spark.report.aliases import read_aliases, rename
@@ -84,14 +84,12 @@ def split_sections(
     workspace: Workspace, settings: Settings, runs: Sequence[ScoredRun], dataset: Sequence[Grouping]
 ) -> Sections:
     """The tables and charts of one split's runs."""
-    charts: list[Block] = [chart for scored in runs for chart in figures.run_charts(scored, dataset)]
-    if languages := counted_languages(dataset, settings):
-        charts.append(figures.languages(dataset, languages, runs))
+    confusions = confusion_table(workspace, runs)
     with_paper = is_paper_release(workspace) and runs[0].run.split == "test"
     return {
         "Scores": [*tables.score_tables(runs, with_paper)],
-        "Mistakes": [mistake_table(runs, settings), confusion_table(workspace, runs)],
-        "Breakdowns": [*charts, *tables.detail_tables(runs)],
+        "Mistakes": [mistake_table(runs, settings), *figures.mistake_charts(runs, confusions), confusions],
+        "Breakdowns": [*figures.breakdown_charts(runs, dataset), *tables.detail_tables(runs)],
     }
 
 
@@ -101,8 +99,8 @@ def shared_sections(
     """The tables and charts of the benchmark itself."""
     stages = workspace.manifest.stages
     build: list[Block] = [*funnel_tables(workspace)]
-    if "matches" in stages and "histogram" in stages["matches"].notes:
-        build.insert(1, figures.score_distribution(stages["matches"].notes))
+    if "matches" in stages:
+        build.extend(figures.matching_charts(stages["matches"].notes))
     if not dataset:
         return {"Construction": build}
     points = workspace.rows("clusters", Membership) if "clusters" in stages else []
@@ -110,7 +108,7 @@ def shared_sections(
     counts = dataset_table(dataset_counts(workspace, settings), dataset, is_paper_release(workspace))
     flaws = audit(workspace)
     return {
-        "Dataset": [counts, figures.maps(dataset, points)],
+        "Dataset": [counts, *figures.dataset_charts(dataset, points)],
         "Construction": build,
         "Audit": [audit_table(flaws), giveaway_table(flaws.giveaways)],
     }

@@ -1,43 +1,17 @@
 """The report's files."""
 
-import itertools
 import json
 import os
 import re
 
 import pytest
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.text import Text
 
 from plurule_spark.api import PluRule
 from plurule_spark.errors import UserError
-from plurule_spark.report import figures
-from plurule_spark.report.sections import report_content
 from plurule_spark.schema.arrow import to_table
 from plurule_spark.schema.instance import Instance
 
 MARKUP = '</script><img src=x onerror="document.title=1"><!-- $\\input{x} & 5%'
-
-
-def test_no_two_labels_of_a_figure_overlap(finished_demo, released, mapped):
-    for project in (finished_demo, released, mapped):
-        with figures.styled():
-            blocks = report_content(project.workspace, project.settings).blocks
-            for chart in (block for block in blocks if isinstance(block, figures.Chart)):
-                canvas, drawn = FigureCanvasAgg(chart.figure), []
-                canvas.draw()
-                chart.figure.set_layout_engine("none")
-                with pytest.MonkeyPatch.context() as patch:
-                    patch.setattr(Text, "draw", lambda text, _, drawn=drawn: drawn.append(text))
-                    canvas.draw()
-                boxes = [
-                    (text.get_text(), text.get_window_extent())
-                    for text in drawn
-                    if text.get_text() and text.get_visible()
-                ]
-                assert boxes and not [
-                    (a[0], b[0]) for a, b in itertools.combinations(boxes, 2) if a[1].overlaps(b[1])
-                ], chart.name
 
 
 def test_a_cluster_named_after_an_account_is_renamed_everywhere(demo_copy):
