@@ -43,9 +43,9 @@ def accuracy_of(scored: ScoredRun) -> Metric:
 
 
 def dollars_for(scored: ScoredRun, tokens_in: int, tokens_out: int) -> float | None:
-    """The price of the run's tokens. Its predictions do not say which of several models used them."""
-    models = json.loads(scored.run.settings).get("models", [])
-    if len(models) != 1 or not (price := models[0][0].get("price")):
+    """The price of the run's tokens. There is none if its two models differ in price, as their tokens are summed."""
+    prices = [entry.get("price") for entry, _ in json.loads(scored.run.settings).get("models", [])]
+    if not prices or not (price := prices[0]) or any(other != price for other in prices):
         return None
     return float(tokens_in * price["input"] + tokens_out * price["output"]) / 1e6
 
@@ -108,7 +108,7 @@ def finding(standings: Sequence[Standing], split: str) -> str:
 def gap_cells(found: Gap | None) -> list[object]:
     if not found:
         return [None, None]
-    return [Score.of(found.difference, is_signed=True), "yes" if found.is_real else "not shown"]
+    return [Score.of(found.difference, is_signed=True), "yes" if found.is_real else "could be chance"]
 
 
 def ranking_table(standings: Sequence[Standing], runs: Sequence[ScoredRun]) -> Table:

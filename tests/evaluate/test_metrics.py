@@ -151,7 +151,7 @@ def test_a_new_metric_is_stored_compared_and_reported(folder, monkeypatch):
     runs, _ = scored_runs(project.workspace, project.settings)
     tables = {table.title: table for table in score_tables(runs) + detail_tables(runs)}
     assert len(tables["Worse recall"].rows) == len(tables["Both right"].rows) == 2
-    assert tables["Scores by rule cluster"].header[-1] == "Both right"
+    assert tables["Scores by subreddit"].header[-1] == "Both right"
 
 
 def test_a_statistic_has_the_intervals_of_the_same_mean_from_2000_paired_resamples():
