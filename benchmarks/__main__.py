@@ -15,6 +15,7 @@ SUITES = {
     "without_java": "verbs",
     "evaluation": "evaluation",
     "judge": "judge",
+    "report": "report",
     **dict.fromkeys(["hydrate", "readers", "layouts", "wanted_ids"], "scanning"),
     "parquet": "parquet",
     "trees": "trees",

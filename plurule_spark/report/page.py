@@ -1,20 +1,13 @@
 """`report`: one HTML file that needs no network, with its tables and figures beside it as files."""
 
-import base64
-import hashlib
 from datetime import timedelta
-from importlib import resources
 
-import jinja2
-import msgspec
-
-from plurule_spark import __version__, files
+from plurule_spark import files
 from plurule_spark.errors import UserError
-from plurule_spark.release.card import LIMITS
 from plurule_spark.release.folder import check_text_may_go
 from plurule_spark.report import figures
-from plurule_spark.report.browser import browser_data
-from plurule_spark.report.formats import cell_text, is_bold, table_files
+from plurule_spark.report.formats import table_files
+from plurule_spark.report.layout import page_html
 from plurule_spark.report.sections import Block, report_content
 from plurule_spark.settings import Settings
 from plurule_spark.storage.output_folder import OutputFolder
@@ -29,10 +22,6 @@ SIGNATURES = {
     "png": b"Matplotlib",
     "pdf": b"Matplotlib",
 }
-
-
-def asset(name: str) -> str:
-    return (resources.files(__package__) / name).read_text("utf-8")
 
 
 def block_files(block: Block) -> dict[str, bytes]:
@@ -69,23 +58,8 @@ def report(workspace: Workspace, settings: Settings, out: str | None = None) -> 
     content = report_content(workspace, settings)
     written = {name: data for block in content.blocks for name, data in block_files(block).items()}
     written["tables/metrics.csv"] = content.metrics_csv()
-    runs, aliases = content.runs, content.aliases
-    splits = [split.name for split in content.splits if split.runs] or [split.name for split in content.splits[:1]]
-    script = asset("page.js")
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    page = environment.from_string(asset("page.html")).render(
-        version=__version__,
-        notices=content.notices,
-        sections={title: blocks for part in [*content.splits[:1], content] for title, blocks in part.sections.items()},
-        limits=LIMITS,
-        cell_text=cell_text,
-        is_bold=is_bold,
-        # With no "<" in it, no text can end the script element.
-        data=msgspec.json.encode(browser_data(workspace, runs, splits, aliases)).decode().replace("<", "\\u003c"),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
+    page = page_html(workspace, content, settings.seed)
     # An earlier report's tables and figures would pass for this one's. A page under another name stands alone.
     output = report_folder(folder)
-    output.write({**written, page_name: page.encode()}, keep=[name for name in output.own if name.endswith(".html")])
+    output.write({**written, page_name: page}, keep=[name for name in output.own if name.endswith(".html")])
     return f"{folder}/{page_name}"
