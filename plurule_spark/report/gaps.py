@@ -14,7 +14,7 @@ from plurule_spark.settings import Settings
 SIGNIFICANCE = 0.05
 COMPARED = ("accuracy", "violating_recall", "compliant_recall")
 # The pairs grow as the square of the runs. More runs than this are compared by accuracy, at one level.
-RUNS_COMPARED_IN_FULL = 12
+RUNS_COMPARED_IN_FULL = 20
 
 
 @dataclass
