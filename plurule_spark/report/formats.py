@@ -6,8 +6,6 @@ from plurule_spark.report.cells import Score, Table, cell_text, is_bold
 from plurule_spark.report.latex import latex
 from plurule_spark.storage.flat_files import csv_bytes
 
-__all__ = ["Table", "cell_text", "is_bold", "latex", "markdown", "table_files"]
-
 DECIMALS = 4
 
 

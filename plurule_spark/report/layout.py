@@ -14,8 +14,7 @@ from plurule_spark.evaluate.bootstrap import Estimate
 from plurule_spark.evaluate.metrics import METRICS
 from plurule_spark.release.card import LIMITS
 from plurule_spark.report.browser import Browser, script_json
-from plurule_spark.report.cells import SMALL_GROUP
-from plurule_spark.report.formats import Score, cell_text, is_bold
+from plurule_spark.report.cells import SMALL_GROUP, Score, cell_text, is_bold
 from plurule_spark.report.gaps import Gap
 from plurule_spark.report.glossary import terms_in
 from plurule_spark.report.sections import Content, SplitContent
