@@ -137,7 +137,7 @@ def test_a_browser_shows_legible_labels_and_each_marks_value(every_chart, visit,
     mark.hover(force=True)
     shown = page.locator("rect:hover > title").text_content()
     name, value = re.fullmatch(r"(.+): ([\d.]+) \[.+\], \d+ instances.*", shown).groups()
-    label = page.locator("#accuracy_by_cluster_r1 svg").first.get_by_text(name, exact=True).bounding_box()
+    label = page.locator("#accuracy_by_cluster_r1 svg").last.get_by_text(name, exact=True).bounding_box()
     assert label["y"] < mark.bounding_box()["y"] + 3 < label["y"] + label["height"]
     page.locator("#accuracy_by_cluster_r1 summary").press("Enter")
     table = page.inner_text("#accuracy_by_cluster_r1 table")

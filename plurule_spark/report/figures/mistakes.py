@@ -13,20 +13,22 @@ from plurule_spark.report.mistakes import ALWAYS_SHOWN, KINDS
 CONFUSIONS_DRAWN = 5  # for each run
 
 
+def share_bar(scored: ScoredRun, count: int) -> Bar:
+    instances = len(scored.ids)
+    share = 100 * count / instances
+    return Bar(run_name(scored), share, f"{share:.1f}%", f"{share:.1f}%, {count:,} of {size_of(instances)}")
+
+
 def kind_charts(runs: Sequence[ScoredRun]) -> Iterator[Chart]:
     """A panel for each kind of mistake, with a bar for each run."""
     pairs = [pairs_by_context(scored.predictions, scored.ids.tolist())[scored.level] for scored in runs]
-    panels = []
+    bars = {}
     for kind in KINDS:
-        bars = []
-        for scored, own in zip(runs, pairs, strict=True):
-            count = int(kind.values(own).sum())
-            share = 100 * count / len(own)
-            bars.append(
-                Bar(run_name(scored), share, f"{share:.1f}%", f"{share:.1f}%, {count:,} of {size_of(len(own))}")
-            )
-        if kind in ALWAYS_SHOWN or any(bar.length for bar in bars):
-            panels.append(bar_panel(kind.title, bars, longest=100, max_lines=None))
+        counts = [int(kind.values(own).sum()) for own in pairs]
+        if kind in ALWAYS_SHOWN or any(counts):
+            bars[kind.title] = [share_bar(scored, count) for scored, count in zip(runs, counts, strict=True)]
+    longest = max(bar.length for own in bars.values() for bar in own)
+    panels = [bar_panel(title, own, longest, max_lines=None) for title, own in bars.items()]
     caption = "Missed violations and wrong rules are shares of the violating comments, and false alarms of the others."
     yield draw_chart("mistakes_by_run", "Kinds of mistake, by run", caption, panels)
 
@@ -36,12 +38,12 @@ def confusion_charts(runs: Sequence[ScoredRun], confusions: Table) -> Iterator[C
     bars = defaultdict(list)
     for cells in confusions.rows:
         row = dict(zip(confusions.header, map(str, cells), strict=True))
-        name, times = f"{row['Rule cited']} → {row['Rule answered']}", int(row["Times"])
+        name, times = f"{row['Rule cited']}\n→ {row['Rule answered']}", int(row["Times"])
         bars[row["Model"]].append(Bar(name, times, f"{times:,}", counted(times, "time")))
     shown = {run_name(scored): bars[scored.label][:CONFUSIONS_DRAWN] for scored in runs if scored.label in bars}
     if shown:
         longest = max(bar.length for own in shown.values() for bar in own)
-        panels = [bar_panel(title, own, longest, max_lines=5) for title, own in shown.items()]
+        panels = [bar_panel(title, own, longest) for title, own in shown.items()]
         caption = (
             "How often each wrong rule was given. The rule cited is before the arrow, and the rule answered after."
         )

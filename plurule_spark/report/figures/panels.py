@@ -32,10 +32,16 @@ class Bar(NamedTuple):
 
 
 class Rows:
-    """The named rows of a panel, from the top. Each is as tall as its wrapped name, and y is in points."""
+    """The named rows of a panel, from the top. Each is as tall as its wrapped name, and y is in points.
+
+    Each line of a name is wrapped on its own, to at most `max_lines`.
+    """
 
     def __init__(self, names: Sequence[str], max_lines: int | None, least_height: float = 0) -> None:
-        self.labels = [wrapped(name, LABEL_WIDTH - 2 * PADDING, max_lines) for name in names]
+        width = LABEL_WIDTH - 2 * PADDING
+        self.labels = [
+            [line for part in name.split("\n") for line in wrapped(part, width, max_lines)] for name in names
+        ]
         heights = [max(LINE_HEIGHT * len(lines) + 4, least_height) for lines in self.labels]
         self.spans = list(pairwise(accumulate(heights, initial=0.0)))
         self.middles = [(top + bottom) / 2 for top, bottom in self.spans]
