@@ -16,11 +16,12 @@ from plurule_spark.report.cells import Table
 from plurule_spark.report.figures import breakdown_charts, dataset_charts, matching_charts, mistake_charts
 from plurule_spark.report.figures.mistakes import kind_charts
 from plurule_spark.report.figures.months import month_charts
+from plurule_spark.report.figures.panels import score_ticks
 from plurule_spark.report.figures.tradeoff import curve
 from plurule_spark.report.findings import ScoredRun
 from plurule_spark.schema.build import Membership
 from plurule_spark.schema.instance import EVIDENCE, OTHER
-from plurule_spark.schema.runs import Prediction
+from plurule_spark.schema.runs import Metric, Prediction
 from tests.report.test_page import visit  # noqa: F401
 
 MARKUP = '</svg><img src=x onerror="document.title=1"> $\\x{ & 5%'
@@ -142,6 +143,19 @@ def test_a_browser_shows_legible_labels_and_each_marks_value(every_chart, visit,
     page.locator("#accuracy_by_cluster_r1 summary").press("Enter")
     table = page.inner_text("#accuracy_by_cluster_r1 table")
     assert f"{name}\t{value} [" in table and MARKUP in table
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "ticks"),
+    [
+        (50, 50, [40, 50, 60]),
+        (56.3, 58.9, [50, 55, 60]),
+        (21, 69, [20, 30, 40, 50, 60, 70]),
+        (3, 99, [0, 25, 50, 75, 100]),
+    ],
+)
+def test_an_axis_spans_the_intervals_and_the_baseline(low, high, ticks):
+    assert list(score_ticks([{"a": Metric("r1", "comment", "language", "a", "accuracy", low, low, high, 9)}])) == ticks
 
 
 def test_each_mistake_is_counted_once_against_its_own_side():

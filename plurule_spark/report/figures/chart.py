@@ -49,7 +49,7 @@ class Panel:
     below: float = 34  # room for those of the x axis, and for a legend
 
     @property
-    def heading(self) -> tuple[str, ...]:
+    def heading(self) -> list[str]:
         return wrapped(self.title, PANEL_WIDTH - 2 * PADDING)
 
     @property
@@ -93,12 +93,13 @@ def draw_chart(
     rows = [panels[start : start + columns] for start in range(0, len(panels), columns)]
     heights = [max(panel.full_height for panel in row) for row in rows]
     width = PANEL_WIDTH * len(rows[0])
-    heading = wrapped(title, 0.85 * (width - 2 * PADDING))  # bold type is wider
+    heading = wrapped(title, width - 2 * PADDING)
     top = LINE_HEIGHT * len(heading) + 2 * PADDING
     height = top + sum(heights)
     with styled(name):
         figure = Figure((width / POINTS_PER_INCH, height / POINTS_PER_INCH), dpi=POINTS_PER_INCH)
-        figure.text(PADDING / width, 1 - PADDING / height, "\n".join(heading), va="top", weight="bold")
+        # Not bold: embedding a second font in the PDF would take a quarter of the chart's time.
+        figure.text(PADDING / width, 1 - PADDING / height, "\n".join(heading), va="top")
         shown = []
         for row, row_height in zip(rows, heights, strict=True):
             shown += [place(figure, panel, PANEL_WIDTH * column, top) for column, panel in enumerate(row)]

@@ -11,12 +11,13 @@ from plurule_spark.report.figures.markup import Tip
 from plurule_spark.report.figures.panels import (
     INTERVALS,
     MAX_ROWS,
+    accuracy_axis,
     counted,
     described,
-    percent_axis,
     plot_scores,
     run_name,
     score_panel,
+    score_ticks,
 )
 from plurule_spark.report.findings import ScoredRun
 from plurule_spark.schema.instance import OTHER
@@ -38,10 +39,11 @@ def cluster_charts(scored: ScoredRun, folded: bool) -> Iterator[Chart]:
         return
     for what, scores in SCORES.items():
         panels = []
+        ticks = score_ticks(scored.by_group(f"{kind}_cluster", score) for kind in names for score in scores)
         for kind, clusters in names.items():
             by_score = {score.replace("_", " "): scored.by_group(f"{kind}_cluster", score) for score in scores}
             series = {score: [rows[name] for name in clusters] for score, rows in by_score.items()}
-            panels.append(score_panel(f"{kind.capitalize()} clusters", clusters, series, f"{what} (%)"))
+            panels.append(score_panel(f"{kind.capitalize()} clusters", clusters, series, ticks, f"{what} (%)"))
         name, title = f"{what.lower()}_by_cluster_{scored.run.run_id}", f"{what} by cluster: {run_name(scored)}"
         yield draw_chart(name, title, f"The {' and '.join(series)} in each cluster. {caption}", panels, folded)
 
@@ -52,7 +54,7 @@ def universality_panel(scored: ScoredRun, measure: str, sizes: Mapping[str, int]
     places = [sizes[row.group] for row in rows]
 
     def draw(axes: Any) -> list[Tip]:
-        percent_axis(axes, "Accuracy (%)", vertical=True)
+        accuracy_axis(axes)
         axes.set(xlim=(0, 1.05 * max(places)), xlabel=f"{measure.capitalize()} in the rule cluster")
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
         plot_scores(axes, places, rows, vertical=True)
@@ -63,7 +65,7 @@ def universality_panel(scored: ScoredRun, measure: str, sizes: Mapping[str, int]
         return tips
 
     rho, p_value = (scored.by_group("universality", name)[measure].value for name in ("spearman_rho", "spearman_p"))
-    correlation = "Spearman's ρ is undefined" if rho is None else f"Spearman's ρ = {rho:.2f}, p = {p_value:.2g}"
+    correlation = "Spearman's rho is undefined" if rho is None else f"Spearman's rho = {rho:.2f}, p = {p_value:.2g}"
     return Panel(f"By {measure}: {correlation}", draw)
 
 
@@ -74,7 +76,7 @@ def universality_charts(scored: ScoredRun, sizes: Mapping[str, Mapping[str, int]
         return
     caption = f"Are widespread kinds of rule easier? Each mark is a rule cluster other than Other. {INTERVALS}"
     if len(clusters) > MAX_ROWS:
-        caption += f" Only the {MAX_ROWS} largest are drawn, and ρ is over all of them."
+        caption += f" Only the {MAX_ROWS} largest are drawn, and rho is over all of them."
     panels = [universality_panel(scored, measure, counts) for measure, counts in sizes.items()]
     name, title = f"universality_{scored.run.run_id}", f"Universality: {run_name(scored)}"
     yield draw_chart(name, title, caption, panels, folded)

@@ -5,7 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from plurule_spark.dataset.groups import Grouping
 from plurule_spark.report.figures.chart import Chart, Panel, draw_chart
-from plurule_spark.report.figures.panels import INTERVALS, MAX_ROWS, Bar, bar_panel, counted, run_name, score_panel
+from plurule_spark.report.figures.panels import (
+    INTERVALS,
+    MAX_ROWS,
+    Bar,
+    bar_panel,
+    counted,
+    run_name,
+    score_panel,
+    score_ticks,
+)
 from plurule_spark.report.findings import ScoredRun
 from plurule_spark.schema.instance import EVIDENCE
 
@@ -16,7 +25,7 @@ def runs_panel(runs: Sequence[ScoredRun], title: str, breakdown: str, groups: Se
     series = {name: [own.get(name) for own in scores] for name in groups if any(name in own for own in scores)}
     if len(series) < 2:
         return None
-    return score_panel(title, [run_name(scored) for scored in runs], series, max_lines=None)
+    return score_panel(title, [run_name(scored) for scored in runs], series, score_ticks(scores), max_lines=None)
 
 
 def community_charts(runs: Sequence[ScoredRun]) -> Iterator[Chart]:
@@ -43,7 +52,8 @@ def language_charts(runs: Sequence[ScoredRun], dataset: Sequence[Grouping]) -> I
     panels = [bar_panel("Instances per language, over all splits", bars)]
     for scored, own in zip(runs, scores, strict=True):
         if own:
-            panels.append(score_panel(run_name(scored), names, {"accuracy": [own.get(name) for name in names]}))
+            series = {"accuracy": [own.get(name) for name in names]}
+            panels.append(score_panel(run_name(scored), names, series, score_ticks(scores)))
     caption = f"Languages with enough instances (eval.min_language_instances). {INTERVALS}"
     if len(languages) > MAX_ROWS:
         caption += f" Only the {MAX_ROWS} largest are drawn."

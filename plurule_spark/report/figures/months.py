@@ -9,7 +9,7 @@ from plurule_spark.dataset.groups import Grouping
 from plurule_spark.evaluate.metrics import means
 from plurule_spark.report.figures.chart import Chart, Panel, draw_chart
 from plurule_spark.report.figures.markup import Tip
-from plurule_spark.report.figures.panels import INTERVALS, described, percent_axis, plot_scores, run_name
+from plurule_spark.report.figures.panels import INTERVALS, accuracy_axis, described, plot_scores, run_name
 from plurule_spark.report.findings import ScoredRun
 from plurule_spark.schema.runs import Metric
 
@@ -44,7 +44,7 @@ def accuracy_by_period(scored: ScoredRun, months: Mapping[str, str | None], unit
 
 def time_panel(title: str, rows: Mapping[int, Metric], periods: range, unit: str) -> Panel:
     def draw(axes: Any) -> list[Tip]:
-        percent_axis(axes, "Accuracy (%)", vertical=True)
+        accuracy_axis(axes)
         step = (len(periods) + 3) // 4
         ticks = periods[step // 2 :: step]
         axes.set_xticks(ticks, [period_name(period, unit) for period in ticks])

@@ -1,13 +1,14 @@
 """The kinds of panel that several charts use: bars, and scores with their intervals."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from plurule_spark.report.cells import SMALL_GROUP, Score, size_remark
 from plurule_spark.report.figures.chart import PADDING, Panel
 from plurule_spark.report.figures.markup import Tip
-from plurule_spark.report.figures.style import BLUE, COLOURS, LINE_HEIGHT, SHAPES, wrapped
+from plurule_spark.report.figures.style import BLUE, COLOURS, LINE_HEIGHT, SHAPES, text_width, wrapped
 from plurule_spark.report.findings import ScoredRun
 from plurule_spark.schema.runs import Metric
 
@@ -16,8 +17,9 @@ INTERVALS = (
     f"A hollow mark is a small group, with under {SMALL_GROUP} instances."
 )
 MAX_ROWS = 40
-LABEL_WIDTH = 126
-LEGEND_LINE = 13
+LABEL_WIDTH = 114
+LEGEND_LINE = 14
+BASELINE = {"color": "#666666", "linestyle": "--", "linewidth": 0.8, "zorder": 0}
 
 
 class Bar(NamedTuple):
@@ -38,14 +40,14 @@ class Rows:
     """
 
     def __init__(self, names: Sequence[str], max_lines: int | None, least_height: float = 0) -> None:
-        width = LABEL_WIDTH - 2 * PADDING
         self.labels = [
-            [line for part in name.split("\n") for line in wrapped(part, width, max_lines)] for name in names
+            [line for part in name.split("\n") for line in wrapped(part, LABEL_WIDTH, max_lines)] for name in names
         ]
         heights = [max(LINE_HEIGHT * len(lines) + 4, least_height) for lines in self.labels]
         self.spans = list(pairwise(accumulate(heights, initial=0.0)))
         self.middles = [(top + bottom) / 2 for top, bottom in self.spans]
         self.height = sum(heights)
+        self.width = 3 * PADDING + max(text_width(line) for lines in self.labels for line in lines)
 
     def draw(self, axes: Any) -> None:
         axes.set(ylim=(self.height, 0), yticks=[])
@@ -88,20 +90,25 @@ def plot_scores(
             axes.plot(x, y, SHAPES[series], color=colour, markerfacecolor=fill, markersize=4)
 
 
-def percent_axis(axes: Any, label: str, vertical: bool = False) -> None:
-    """Run an axis from 0 to 100, with a dashed line at the baseline's 50."""
-    line = {"color": "#666666", "linestyle": "--", "linewidth": 0.8, "zorder": 0}
-    if vertical:
-        axes.axhline(50, **line)
-        axes.set(ylim=(-4, 104), yticks=range(0, 101, 25), ylabel=label)
-    else:
-        axes.axvline(50, **line)
-        axes.set(xlim=(-4, 104), xticks=range(0, 101, 25), xlabel=label)
+def accuracy_axis(axes: Any) -> None:
+    """Run the y axis from 0 to 100, with a line at the baseline's 50."""
+    axes.axhline(50, **BASELINE)
+    axes.set(ylim=(-4, 104), yticks=range(0, 101, 25), ylabel="Accuracy (%)")
+
+
+def score_ticks(scores: Iterable[Mapping[str, Metric]]) -> range:
+    """Round ticks that span all these intervals and the baseline's 50, so that a chart's panels have one scale."""
+    ends = [50, *(end for own in scores for row in own.values() for end in (row.low, row.high) if end is not None)]
+    for step in (5, 10, 25):
+        ticks = range(step * math.floor(min(ends) / step), step * math.ceil(max(ends) / step) + 1, step)
+        if 2 <= len(ticks) <= 6:
+            return ticks
+    return range(40, 61, 10)  # every score is 50
 
 
 def add_legend(axes: Any) -> None:
     """List the labelled artists under the x axis. The panel needs `LEGEND_LINE` more room below for each."""
-    corner = (1, -30 / axes.bbox.height)
+    corner = (1, -34 / axes.bbox.height)
     axes.legend(loc="upper right", bbox_to_anchor=corner, frameon=False, borderpad=0, borderaxespad=0, labelspacing=0.3)
 
 
@@ -109,16 +116,19 @@ def score_panel(
     title: str,
     names: Sequence[str],
     series: Mapping[str, Sequence[Metric | None]],
+    ticks: range,
     axis: str = "Accuracy (%)",
     max_lines: int | None = 2,
 ) -> Panel:
     """A row for each name, with a mark for each series that has a score there."""
     rows = Rows(names, max_lines, least_height=7 * len(series) + 4)
     has_legend = len(series) > 1
+    limits = (ticks[0] - ticks.step / 5, ticks[-1] + ticks.step / 5)
 
     def draw(axes: Any) -> list[Tip]:
         rows.draw(axes)
-        percent_axis(axes, axis)
+        axes.axvline(50, **BASELINE)
+        axes.set(xlim=limits, xticks=ticks, xlabel=axis)
         tips = []
         for number, (label, scores) in enumerate(series.items()):
             places, present = [], []
@@ -127,25 +137,25 @@ def score_panel(
                     place = middle + 7 * (number - (len(series) - 1) / 2)
                     reach = 3.5 if has_legend else 7
                     subject = f"{name}, {label}" if has_legend else name
-                    tips.append(Tip(subject, described(score), (-4, 104), (place - reach, place + reach)))
+                    tips.append(Tip(subject, described(score), limits, (place - reach, place + reach)))
                     places.append(place)
                     present.append(score)
             plot_scores(axes, places, present, series=number)
             axes.plot([], [], SHAPES[number], color=COLOURS[number], markersize=4, label=label)
         if has_legend:
             add_legend(axes)
-            axes.hlines([top for top, _ in rows.spans[1:]], -4, 104, color="#E2E5E9", linewidth=0.6, zorder=0)
+            axes.hlines([top for top, _ in rows.spans[1:]], *limits, color="#E2E5E9", linewidth=0.6, zorder=0)
         return tips
 
     below = 34 + LEGEND_LINE * len(series) if has_legend else 34
-    return Panel(title, draw, rows.height, LABEL_WIDTH, below)
+    return Panel(title, draw, rows.height, rows.width, below)
 
 
 def bar_panel(title: str, bars: Sequence[Bar], longest: float | None = None, max_lines: int | None = 2) -> Panel:
     """A row for each bar. Panels with the same `longest` have the same scale."""
     rows = Rows([bar.name for bar in bars], max_lines)
     scale = longest or max(bar.length for bar in bars) or 1
-    limits = (-0.16 * scale if bars[0].marker else 0, 1.6 * scale)  # room for the marker and the label
+    limits = (-0.16 * scale if bars[0].marker else 0, 1.7 * scale)  # room for the marker and the label
 
     def draw(axes: Any) -> list[Tip]:
         rows.draw(axes)
@@ -159,4 +169,5 @@ def bar_panel(title: str, bars: Sequence[Bar], longest: float | None = None, max
                 axes.plot(-0.1 * scale, middle, bar.marker, color=bar.colour, markersize=4.5)
         return [Tip(bar.name, bar.value, limits, span) for bar, span in zip(bars, rows.spans, strict=True)]
 
-    return Panel(title, draw, rows.height, LABEL_WIDTH, PADDING)
+    left = 3 * PADDING + LABEL_WIDTH if longest else rows.width
+    return Panel(title, draw, rows.height, left, PADDING)

@@ -50,14 +50,16 @@ def printable(text: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def wrapped(text: str, width: float, max_lines: int | None = None) -> tuple[str, ...]:
-    """The text in lines that fit the width. It ends in an ellipsis if it needs more than `max_lines`."""
-    font = FontProperties(family="DejaVu Sans", size=FONT_SIZE)
-    characters = int(width / (FONT_SIZE / 2))
+def text_width(line: str) -> float:
     with styled():
-        while True:
-            lines = textwrap.wrap(printable(text), characters, max_lines=max_lines, placeholder="…") or [""]
-            widest = max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines)
-            if widest <= width or characters <= 4:
-                return tuple(lines)
-            characters = min(characters, max(map(len, lines))) - 1
+        return float(text_to_path.get_text_width_height_descent(line, FontProperties(), False)[0])
+
+
+def wrapped(text: str, width: float, max_lines: int | None = None) -> list[str]:
+    """The text in lines that fit the width. It ends in an ellipsis if it needs more than `max_lines`."""
+    characters = int(width / (FONT_SIZE / 2))
+    while True:
+        lines = textwrap.wrap(printable(text), characters, max_lines=max_lines, placeholder="…") or [""]
+        if max(map(text_width, lines)) <= width or characters <= 4:
+            return lines
+        characters = min(characters, max(map(len, lines))) - 1
