@@ -22,7 +22,7 @@ from plurule_spark.report.findings import ScoredRun
 from plurule_spark.schema.build import Membership
 from plurule_spark.schema.instance import EVIDENCE, OTHER
 from plurule_spark.schema.runs import Metric, Prediction
-from tests.report.test_page import visit  # noqa: F401
+from tests.report.test_page import chromium, visit  # noqa: F401
 
 MARKUP = '</svg><img src=x onerror="document.title=1"> $\\x{ & 5%'
 RIGHT, WRONG, NO_RULE = "(a)", "(b)", "(c)"
@@ -118,8 +118,7 @@ def test_every_chart_has_its_files_and_a_bounded_size(every_chart):
 def test_a_browser_shows_legible_labels_and_each_marks_value(every_chart, visit, tmp_path, width):  # noqa: F811
     body = "".join(f'<figure id="{chart.name}" style="margin:12px">{chart.html}</figure>' for chart in every_chart)
     (tmp_path / "charts.html").write_text(f'<!doctype html><meta charset="utf-8"><title>Charts</title>{body}', "utf-8")
-    page = visit(tmp_path / "charts.html")
-    page.set_viewport_size({"width": width, "height": 800})
+    page = visit(tmp_path / "charts.html", width=width)
     assert page.title() == "Charts" and page.evaluate("document.documentElement.scrollWidth") <= width
     faults = page.evaluate("""() => [...document.querySelectorAll("svg")].flatMap(svg => {
         const frame = svg.getBoundingClientRect(), texts = [...svg.querySelectorAll("text")];
@@ -161,11 +160,11 @@ def test_an_axis_spans_the_intervals_and_the_baseline(low, high, ticks):
 def test_each_mistake_is_counted_once_against_its_own_side():
     answers = [(RIGHT, NO_RULE), (WRONG, WRONG), (NO_RULE, RIGHT), (NO_RULE, WRONG), (None, NO_RULE)]
     (chart,) = kind_charts([scored_run([instance(number) for number in range(5)], answers)])
-    assert [tip.partition(": ")[2] for tip in tooltips(chart)] == [
-        "40.0%, 2 of 5 instances (small group)",
-        "20.0%, 1 of 5 instances (small group)",
-        "60.0%, 3 of 5 instances (small group)",
-        "20.0%, 1 of 5 instances (small group)",
+    assert [tip.removeprefix("a run, comment level (small group): ") for tip in tooltips(chart)] == [
+        "40.0%, 2 of 5 instances",
+        "20.0%, 1 of 5 instances",
+        "60.0%, 3 of 5 instances",
+        "20.0%, 1 of 5 instances",
     ]
 
 

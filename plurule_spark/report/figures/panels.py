@@ -63,14 +63,10 @@ def counted(count: int, noun: str = "instance") -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def size_of(instances: int) -> str:
-    remark = size_remark(instances)
-    return f"{counted(instances)} ({remark})" if remark else counted(instances)
-
-
 def described(row: Metric) -> str:
     """A score as a tooltip gives it."""
-    return f"{Score.of(row)}, {size_of(row.instances)}"
+    text, remark = f"{Score.of(row)}, {counted(row.instances)}", size_remark(row.instances)
+    return f"{text} ({remark})" if remark else text
 
 
 def plot_scores(

@@ -18,7 +18,8 @@ CAPTION = (
     "A comment is flagged when its probability of breaking any rule reaches a threshold, and each dot is one "
     "threshold. Compliant recall is the share of compliant comments that are not flagged. Noticed is the share of "
     "violating comments that are flagged. Violating recall is the share that are flagged and whose likeliest rule is "
-    "the right one. A question with no answer counts as wrong at every threshold."
+    "the right one. A question with no answer counts as wrong at every threshold. "
+    "The run's own answers need not follow one threshold, so their star can lie off the curve."
 )
 
 
