@@ -5,6 +5,7 @@ import html
 import random
 import re
 import zlib
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -47,10 +48,12 @@ def rows_among(
         yield from batch.filter(pc.is_in(batch[0], values)).to_pylist()
 
 
-def drawn_instances(workspace: Workspace, split: str, seed: int) -> list[Instance]:
-    """A seeded sample of a split, of which every beginning is a fair sample too."""
+def drawn_instances(workspace: Workspace, split: str, runs: Sequence[ScoredRun], seed: int) -> list[Instance]:
+    """A seeded sample of a split. Those that more runs scored come first, or a run on a few would hardly show."""
     every = sorted(workspace.arrow("instances", ["mod_comment_id"], split=split)[0].to_pylist())
-    drawn = random.Random(seed).sample(every, min(len(every), MOST_INSTANCES))
+    random.Random(seed).shuffle(every)
+    times_scored = Counter(name for scored in runs for name in scored.ids.tolist())
+    drawn = sorted(every, key=lambda name: -times_scored[name])[:MOST_INSTANCES]
     required = {field.name for field in msgspec.structs.fields(Instance) if field.required}
     found = {}
     for row in rows_among(workspace, "instances", Instance.__struct_fields__, drawn):
@@ -135,7 +138,7 @@ class Browser:
         return samples
 
     def sample(self, split: str, total: int, runs: Sequence[ScoredRun], room: int) -> Sample:
-        instances = drawn_instances(self.workspace, split, self.seed)
+        instances = drawn_instances(self.workspace, split, runs, self.seed)
         answers = [answers_of(scored, instances) for scored in runs]
         sample, positions = Sample(total), dict[bytes, int]()
         for instance in instances:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from importlib import resources
@@ -10,17 +11,19 @@ from typing import Any
 import jinja2
 
 from plurule_spark import __version__
+from plurule_spark.dataset.anonymous import CLUSTER_FIELDS
 from plurule_spark.evaluate.bootstrap import Estimate
 from plurule_spark.evaluate.metrics import METRICS
 from plurule_spark.release.card import LIMITS
-from plurule_spark.report.browser import Browser, script_json
+from plurule_spark.report.browser import Browser, Sample, script_json
 from plurule_spark.report.cells import SMALL_GROUP, Score, cell_text, is_bold
 from plurule_spark.report.gaps import Gap
 from plurule_spark.report.glossary import terms_in
 from plurule_spark.report.sections import Content, SplitContent
+from plurule_spark.schema.instance import OTHER
 from plurule_spark.storage.workspace import Workspace
 
-MOST_BYTES = 45_000_000
+MOST_BYTES = 49_000_000
 MOST_ROWS = 500  # of a table in the page; its files have them all
 STYLES = ("page.css", "browser.css")
 # They are joined into one script, so each can use what the others declare.
@@ -78,6 +81,19 @@ def split_data(split: SplitContent) -> dict[str, Any]:
     return {"name": split.name, "runs": runs, "gaps": gaps}
 
 
+def browser_terms(content: Content, samples: Iterable[Sample]) -> list[str]:
+    """The terms of the glossary that the browser of instances will use."""
+    instances = [instance for sample in samples for instance in sample.instances]
+    terms = ["instance", "split"]
+    if content.runs:
+        terms += ["missed violation", "wrong rule", "false alarm"]
+    if any(instance["evidence"] for instance in instances):
+        terms.append("evidence")
+    if any(instance[field] != OTHER for instance in instances for field in CLUSTER_FIELDS):
+        terms.append("cluster")
+    return terms
+
+
 def page_html(workspace: Workspace, content: Content, seed: int) -> bytes:
     """The page. The browser of instances gets the room that the tables and charts leave."""
     environment = jinja2.Environment(
@@ -98,5 +114,9 @@ def page_html(workspace: Workspace, content: Content, seed: int) -> bytes:
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     browser = Browser(workspace, content.aliases, seed, MOST_BYTES - len(render().encode()))
-    samples = script_json(browser.samples({split.name: split.runs for split in content.splits}))
-    return render(samples=samples.decode(), model_texts=script_json(browser.model_texts()).decode()).encode()
+    samples = browser.samples({split.name: split.runs for split in content.splits})
+    return render(
+        samples=script_json(samples).decode(),
+        model_texts=script_json(browser.model_texts()).decode(),
+        browser_terms=browser_terms(content, samples.values()),
+    ).encode()

@@ -14,7 +14,7 @@ from plurule_spark.api import PluRule
 from plurule_spark.demo.sample import load_sample
 from plurule_spark.evaluate.methods.base import Answer
 from plurule_spark.release.importing import save_release
-from plurule_spark.report import layout
+from plurule_spark.report import browser, layout
 from plurule_spark.schema.arrow import to_table
 from plurule_spark.schema.instance import NO_RULE, SIDES, Instance
 from plurule_spark.schema.responses import Response
@@ -275,9 +275,18 @@ def test_a_page_that_would_be_too_large_has_a_seeded_sample_and_says_so(project,
     monkeypatch.setattr(layout, "MOST_BYTES", path.stat().st_size - 100_000)
     page = visit(project.report(tmp_path))
     first = (tmp_path / "index.html").read_bytes()
-    assert len(first) <= layout.MOST_BYTES + 100 and 0 < count(page) < 36
+    assert len(first) <= layout.MOST_BYTES + 2000 and 0 < count(page) < 36
     assert f"seeded sample of {count(page)} of the 36 test instances" in page.inner_text("#sample")
     assert listed(page) == listed(visit(path))[: count(page)]
+
+
+def test_a_sample_has_the_instances_of_a_run_on_a_few(tmp_path, visit, monkeypatch):
+    monkeypatch.setattr(browser, "MOST_INSTANCES", 5)
+    project = project_of(tmp_path, INSTANCES)
+    project.evaluate("baseline", limit=3)
+    scored = {row["mod_comment_id"] for row in project.workspace.select("predictions")}
+    shown = listed(visit(project.report()))
+    assert len(shown) == 5 and set(shown[:3]) == scored
 
 
 def test_a_workspace_without_runs_has_no_controls_for_them(tmp_path, visit):

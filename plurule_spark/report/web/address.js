@@ -1,6 +1,7 @@
 // The view lives in the address, so a link, Back and Forward all give the same page.
 
-const { html, render, useEffect, useMemo, useRef, useState } = htmPreact;
+// `html` drops a line break that is next to a tag or a value, so a space that matters must not be one.
+const { html, render, useEffect, useMemo, useState } = htmPreact;
 
 function readView() {
   return Object.fromEntries(new URLSearchParams(location.hash.slice(1)));

@@ -23,11 +23,23 @@ function OutcomeFilters({ split, view, chosen }) {
   const outcomes = [["", "Any"], ...Object.entries(OUTCOMES)];
   const runAndOutcome = (name, label) => html`
     <${RunMenu} name=${name} label=${label} split=${split} chosen=${chosen} onChange=${refilter} />
-    <${Menu} name="${name}_is" label="${label}'s outcome" value=${view[`${name}_is`]} options=${outcomes} onChange=${refilter} />
+    <${Menu}
+      name="${name}_is"
+      label="${label}'s outcome"
+      value=${view[`${name}_is`]}
+      options=${outcomes}
+      onChange=${refilter}
+    />
   `;
   return html`<div class="controls">
     ${runAndOutcome("first", "First run")} ${chosen.second && runAndOutcome("second", "Second run")}
-    <${Menu} name="side" label="On which side" value=${view.side} options=${Object.entries(SIDE_CHOICES)} onChange=${refilter} />
+    <${Menu}
+      name="side"
+      label="On which side"
+      value=${view.side}
+      options=${Object.entries(SIDE_CHOICES)}
+      onChange=${refilter}
+    />
     <${LevelMenu} chosen=${chosen} onChange=${(change) => navigate(inBrowser({ ...change, page: "" }))} />
   </div>`;
 }
@@ -39,21 +51,27 @@ function Filters({ split, view, chosen }) {
     ${chosen.first && html`<${OutcomeFilters} split=${split} view=${view} chosen=${chosen} />`}
     <div class="controls">
       ${Object.keys(GROUPS).map((name) => html`<${GroupMenu} name=${name} instances=${split.instances} view=${view} />`)}
-      <label class="wide">Search the text<input type="search" name="search" value=${view.search ?? ""} onInput=${search} /></label>
+      <label class="wide">
+        Search the text
+        <input type="search" name="search" value=${view.search ?? ""} onInput=${search} />
+      </label>
     </div>
   </div>`;
 }
 
 function Card({ instance, chosen }) {
   const runs = [chosen.first, chosen.second].filter(Boolean);
-  const answer = (run, side) => html`<li>${run.title}: <${Answer} run=${run} side=${side} level=${chosen.level} /></li>`;
+  const answer = (run, side) =>
+    html`<li>${run.title}: <${Answer} run=${run} side=${side} level=${chosen.level} /></li>`;
   const summary = (name) => {
     const side = instance[name];
     if (side.thread.length === 0 && runs.length === 0) return null;
     return html`<div>
       <h4>${name}</h4>
       ${side.thread.length > 0 && html`<blockquote class="excerpt" dir="auto">${side.thread.at(-1)}</blockquote>`}
-      <ul class="answers">${runs.map((run) => answer(run, side))}</ul>
+      <ul class="answers">
+        ${runs.map((run) => answer(run, side))}
+      </ul>
     </div>`;
   };
   return html`<article class="card">
@@ -72,7 +90,9 @@ function Pager({ label, previous, next, children }) {
     to
       ? html`<${Link} class="button" to=${inBrowser(to)} focus="results">${text}<//>`
       : html`<span class="button" aria-disabled="true">${text}</span>`;
-  return html`<nav class="pager" aria-label=${label}>${step(previous, "Previous")}<span>${children}</span>${step(next, "Next")}</nav>`;
+  return html`<nav class="pager" aria-label=${label}>
+    ${step(previous, "Previous")}<span>${children}</span>${step(next, "Next")}
+  </nav>`;
 }
 
 function List({ found, view, chosen }) {
@@ -89,39 +109,47 @@ function List({ found, view, chosen }) {
 
 function Opened({ instance, found, split, chosen }) {
   const position = found.indexOf(instance);
-  const viewAt = (place) => position >= 0 && found[place] && { instance: found[place].id, page: Math.floor(place / PAGE_SIZE) + 1 };
+  const viewAt = (place) =>
+    position >= 0 && found[place] && { instance: found[place].id, page: Math.floor(place / PAGE_SIZE) + 1 };
   const community = split.communities[instance.community];
   return html`
     <${Pager} label="Instances" previous=${viewAt(position - 1)} next=${viewAt(position + 1)}>
-      <${Link} to=${inBrowser({ instance: "" })} focus="open-${instance.id}">Back to the list<//>
+      <${Link} to=${inBrowser({ ...viewAt(position), instance: "" })} focus="open-${instance.id}">Back to the list<//>
     <//>
-    <${InstanceView} key=${instance.id} instance=${instance} community=${community} runs=${split.runs} level=${chosen.level} />
+    <${InstanceView}
+      key=${instance.id}
+      instance=${instance}
+      community=${community}
+      runs=${split.runs}
+      level=${chosen.level}
+    />
+  `;
+}
+
+function Results({ found, split, view, chosen }) {
+  const instance = split.instances.find((own) => own.id === view.instance);
+  if (instance) return html`<${Opened} instance=${instance} found=${found} split=${split} chosen=${chosen} />`;
+  return html`
+    ${view.instance && html`<p class="notice">This page has no ${split.name} instance ${view.instance}.</p>`}
+    <${List} found=${found} view=${view} chosen=${chosen} />
   `;
 }
 
 function Browser({ split, view, chosen }) {
   const found = matching(split.instances, view, chosen);
-  const instance = split.instances.find((own) => own.id === view.instance);
+  const held = count(split.instances.length);
   const isSample = split.instances.length < split.total;
+  const sample =
+    `This is a seeded sample of ${held} of the ${count(split.total)} ${split.name} instances, with scored ones first. ` +
+    "The tables and charts are not limited to it.";
+  const clear = html`<${Link} to=${fromTheStart(NO_FILTERS)} focus="instances">Clear the filters<//>`;
   return html`
-    ${isSample &&
-    html`<p class="notice" id="sample">
-      This is a seeded sample of ${count(split.instances.length)} of the ${count(split.total)} ${split.name} instances. The
-      scores above use them all.
-    </p>`}
+    ${isSample && html`<p class="notice" id="sample">${sample}</p>`}
     <${Filters} split=${split} view=${view} chosen=${chosen} />
     <p>
-      <b id="count" role="status">
-        ${count(found.length)} of ${count(split.instances.length)} ${isSample && "sampled "}${split.name} instances
-      </b>
-      ${" "}${FILTERS.some((name) => view[name]) &&
-      html`<${Link} to=${fromTheStart(NO_FILTERS)} focus="instances">Clear the filters<//>`}
+      <b id="count" role="status">${count(found.length)} of ${held} ${isSample && "sampled "}${split.name} instances</b>
+      ${FILTERS.some((name) => view[name]) && clear}
     </p>
-    <div id="results" tabindex="-1">
-      ${view.instance && !instance && html`<p class="notice">This page has no ${split.name} instance ${view.instance}.</p>`}
-      ${instance
-        ? html`<${Opened} instance=${instance} found=${found} split=${split} chosen=${chosen} />`
-        : html`<${List} found=${found} view=${view} chosen=${chosen} />`}
-    </div>
+    <div id="results" tabindex="-1"><${Results} found=${found} split=${split} view=${view} chosen=${chosen} /></div>
   `;
 }

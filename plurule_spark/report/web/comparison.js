@@ -14,22 +14,30 @@ function Gaps({ split, chosen }) {
   const gaps = split.gaps.filter((gap) => gap.first === first.id && gap.second === second.id && gap.level === level);
   if (gaps.length === 0) {
     return html`<p>
-      The report has no difference for these two at the ${level} level. That needs instances that both scored there.
-      Try another level, or <code>plurule compare ${first.id} ${second.id}</code>.
+      The report has no difference for these two at the ${level} level. That needs instances that both scored there. Try
+      another level, or <code>plurule compare ${first.id} ${second.id}</code>.
     </p>`;
   }
   const disagreement = (outcomes, winner) =>
-    html`<${Link} to=${fromTheStart({ ...NO_FILTERS, ...outcomes })} focus="instances">Where only ${winner.title} is right<//>`;
+    html`<${Link} to=${fromTheStart({ ...NO_FILTERS, ...outcomes })} focus="instances">
+      Where only ${winner.title} is right
+    <//>`;
   return html`
     <p>
-      <b>${first.title}</b> minus <b>${second.title}</b>, in points, on the ${count(gaps[0].instances)} instances that both
-      scored. ${gaps[0].is_small && "That is too few to conclude much."}
+      <b>${first.title}</b> minus <b>${second.title}</b>, in points, on the ${count(gaps[0].instances)} instances that
+      both scored. ${gaps[0].is_small && "That is too few to conclude much."}
     </p>
     ${[first, second].map((run) => run.caveats && html`<p class="notice">${run.title}: ${run.caveats}.</p>`)}
     <div class="scroll" tabindex="0" role="region" aria-label="Paired differences">
       <table class="gaps">
-        <thead><tr>${["Score", "Paired difference", "Real gap", "p-value"].map((name) => html`<th scope="col">${name}</th>`)}</tr></thead>
-        <tbody>${gaps.map((gap) => html`<${GapRow} gap=${gap} />`)}</tbody>
+        <thead>
+          <tr>
+            ${["Score", "Paired difference", "Real gap", "p-value"].map((name) => html`<th scope="col">${name}</th>`)}
+          </tr>
+        </thead>
+        <tbody>
+          ${gaps.map((gap) => html`<${GapRow} gap=${gap} />`)}
+        </tbody>
       </table>
     </div>
     <p class="links">

@@ -46,7 +46,8 @@ function hasOutcome(run, side, level, wanted) {
 // Both runs' outcomes must hold on one and the same side.
 function hasOutcomes(instance, view, { first, second, level }) {
   const holds = (name) =>
-    hasOutcome(first, instance[name], level, view.first_is) && hasOutcome(second, instance[name], level, view.second_is);
+    hasOutcome(first, instance[name], level, view.first_is) &&
+    hasOutcome(second, instance[name], level, view.second_is);
   if (SIDES.includes(view.side)) return holds(view.side);
   return view.side === "both" ? SIDES.every(holds) : SIDES.some(holds);
 }
@@ -54,7 +55,15 @@ function hasOutcomes(instance, view, { first, second, level }) {
 // Each word must be somewhere in the instance. Where a side is chosen, the other side's thread does not count.
 function hasWords(instance, words, side) {
   const threads = (SIDES.includes(side) ? [side] : SIDES).flatMap((name) => instance[name].thread);
-  const texts = [instance.id, instance.subreddit, instance.rule, instance.title, instance.post, instance.reply, ...threads];
+  const texts = [
+    instance.id,
+    instance.subreddit,
+    instance.rule,
+    instance.title,
+    instance.post,
+    instance.reply,
+    ...threads,
+  ];
   return words.every((word) => texts.some((text) => word.test(text)));
 }
 

@@ -24,7 +24,8 @@ function Answer({ run, side, level }) {
   if (!outcome) return html`<span class="note">Not asked at the ${level} level</span>`;
   const given = givenBy(run, side, level);
   const name = side.options[given] ?? FAILURES[given];
-  if (outcome === "right") return html`<span class="right"><span role="img" aria-label="Right:">✓</span> ${name}</span>`;
+  if (outcome === "right")
+    return html`<span class="right"><span role="img" aria-label="Right:">✓</span> ${name}</span>`;
   return html`<span class="wrong">✗ ${name} <small>(${OUTCOMES[outcome].toLowerCase()})</small></span>`;
 }
 
@@ -32,11 +33,13 @@ function Thread({ comments }) {
   const earlier = comments.slice(0, -COMMENTS_OPEN);
   const quote = (body) => html`<blockquote dir="auto">${body}</blockquote>`;
   return html`
-    ${earlier.length > 0 &&
-    html`<details class="earlier">
-      <summary>The whole thread: ${earlier.length} more before these</summary>
-      ${earlier.map(quote)}
-    </details>`}
+    ${
+      earlier.length > 0 &&
+      html`<details class="earlier">
+        <summary>The whole thread: ${earlier.length} more before these</summary>
+        ${earlier.map(quote)}
+      </details>`
+    }
     ${comments.slice(-COMMENTS_OPEN, -1).map(quote)}
     <blockquote class="target" dir="auto">${comments.at(-1)}</blockquote>
   `;
@@ -46,11 +49,13 @@ function RunAnswer({ run, side, level, text }) {
   const highest = run.levels.at(-1);
   return html`<li>
     <b>${run.title}</b>: <${Answer} run=${run} side=${side} level=${level} />
-    ${text &&
-    html`<details class="written">
-      <summary>What it wrote at the ${highest} level</summary>
-      <blockquote dir="auto">${text}</blockquote>
-    </details>`}
+    ${
+      text &&
+      html`<details class="written">
+        <summary>What it wrote at the ${highest} level</summary>
+        <blockquote dir="auto">${text}</blockquote>
+      </details>`
+    }
   </li>`;
 }
 
@@ -74,15 +79,25 @@ function Rules({ community, broken }) {
   return html`<details class="rules" open>
     <summary>The community's rules</summary>
     <p class="note" dir="auto">${community.description}</p>
-    <ol>${community.rules.map(item)}</ol>
+    <ol>
+      ${community.rules.map(item)}
+    </ol>
   </details>`;
+}
+
+function AnswersNote({ id, level, lacksTexts }) {
+  const remark = lacksTexts ? "The page had no room for what the models wrote. " : "";
+  return html`<p class="note">
+    ${`These are the answers at the ${level} level. ${remark}`}
+    <code>plurule show ${id} --run NAME</code> prints a run's prompts and texts at every level.
+  </p>`;
 }
 
 function InstanceView({ instance, community, runs, level }) {
   const [texts, setTexts] = useState({});
   useEffect(() => void modelTexts(instance.id).then(setTexts), [instance]);
   const facts = Object.entries(GROUPS)
-    .filter(([name]) => instance[name] && !["subreddit", "rule"].includes(name))
+    .filter(([name]) => !["subreddit", "rule"].includes(name) && instance[name] && instance[name] !== "Other")
     .map(([name, label]) => `${label}: ${instance[name]}`);
   if (instance.images) facts.push(`Images in the post, not shown: ${instance.images}`);
   const sideView = (name) =>
@@ -91,17 +106,24 @@ function InstanceView({ instance, community, runs, level }) {
     <h3>${instance.subreddit}: ${instance.rule}</h3>
     <p class="note">${[instance.id, ...facts].join(" · ")}</p>
     ${instance.title && html`<p dir="auto">Post: <b>${instance.title}</b></p>`}
-    ${instance.post &&
-    html`<details><summary>The post's text</summary><blockquote dir="auto">${instance.post}</blockquote></details>`}
-    ${instance.violating.thread.length === 0 &&
-    html`<p class="notice">This instance has no text yet. <code>plurule hydrate</code> adds it.</p>`}
+    ${
+      instance.post &&
+      html`<details>
+        <summary>The post's text</summary>
+        <blockquote dir="auto">${instance.post}</blockquote>
+      </details>`
+    }
+    ${
+      instance.violating.thread.length === 0 &&
+      html`<p class="notice">This instance has no text yet. <code>plurule hydrate</code> adds it.</p>`
+    }
     <div class="sides">${SIDES.map(sideView)}</div>
-    ${runs.length > 0 &&
-    html`<p class="note">
-      These are the answers at the ${level} level. ${texts === null && "The page had no room for what the models wrote. "}
-      <code>plurule show ${instance.id} --run NAME</code> prints a run's prompts and texts at every level.
-    </p>`}
-    ${instance.reply && html`<h4>The moderator's reply</h4><blockquote dir="auto">${instance.reply}</blockquote>`}
+    ${runs.length > 0 && html`<${AnswersNote} id=${instance.id} level=${level} lacksTexts=${texts === null} />`}
+    ${
+      instance.reply &&
+      html`<h4>The moderator's reply</h4>
+        <blockquote dir="auto">${instance.reply}</blockquote>`
+    }
     <${Rules} community=${community} broken=${instance.rule_index} />
   </article>`;
 }

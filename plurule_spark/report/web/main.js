@@ -20,7 +20,8 @@ function showSplit(split) {
 
 function Contents({ split }) {
   const options = splits.map((own) => [own.name, `${own.name} (${count(own.total)} instances)`]);
-  const choose = (change) => navigate({ ...NO_FILTERS, first: "", second: "", level: "", page: "", instance: "", ...change });
+  const choose = (change) =>
+    navigate({ ...NO_FILTERS, first: "", second: "", level: "", page: "", instance: "", ...change });
   const link = ({ id, dataset }) => html`<${Link} to=${{ section: dataset.section }} focus=${id}>${dataset.title}<//>`;
   return html`
     ${shown("[data-title]").map(link)}
@@ -35,7 +36,11 @@ function draw() {
   render(html`<${Contents} split=${split} />`, document.getElementById("contents"));
   if (!split) return;
   const chosen = chosenRuns(split, view);
-  if (chosen.second) render(html`<${Comparison} split=${split} chosen=${chosen} />`, document.getElementById(`${split.name}-comparison`));
+  if (chosen.second)
+    render(
+      html`<${Comparison} split=${split} chosen=${chosen} />`,
+      document.getElementById(`${split.name}-comparison`),
+    );
   render(html`<${Browser} split=${split} view=${view} chosen=${chosen} />`, document.getElementById("browser"));
 }
 
