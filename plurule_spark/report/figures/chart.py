@@ -104,6 +104,6 @@ def draw_chart(
         for row, row_height in zip(rows, heights, strict=True):
             shown += [place(figure, panel, PANEL_WIDTH * column, top) for column, panel in enumerate(row)]
             top += row_height
-        html = chart_html(saved(figure, "svg"), shown)
+        html = chart_html(saved(figure, "svg"), shown, len(rows[0]))
         files = {"pdf": saved(figure, "pdf", CreationDate=None), "png": saved(figure, "png")}
     return Chart(name, title, caption, html, files, folded)

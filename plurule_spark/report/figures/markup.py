@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
 from plurule_spark.report.figures.style import printable
 
+MAX_PIXELS = 480  # a panel's greatest width
 GRID = "display:grid;grid-template-columns:repeat(auto-fit,minmax(min(340px,100%),1fr));gap:8px;align-items:start"
 
 
@@ -52,7 +53,7 @@ def for_html(group: Element) -> Element:
 def panel_svg(drawing: Element, panel: ShownPanel) -> Element:
     svg = Element("svg", viewBox=" ".join(f"{number:.1f}" for number in panel.box), role="img")
     svg.set("aria-label", printable(panel.title))
-    svg.set("style", "width:100%;max-width:480px;stroke-linejoin:round")
+    svg.set("style", f"width:100%;max-width:{MAX_PIXELS}px;stroke-linejoin:round")
     (group,) = drawing.findall(f".//*[@id='{panel.group_id}']")
     svg.append(for_html(group))
     targets = SubElement(svg, "g", fill="transparent")
@@ -77,8 +78,8 @@ def values_table(panels: Sequence[ShownPanel]) -> Element:
     return details
 
 
-def chart_html(svg: bytes, panels: Sequence[ShownPanel]) -> str:
+def chart_html(svg: bytes, panels: Sequence[ShownPanel], columns: int) -> str:
     drawing = fromstring(svg)
-    grid = Element("div", {"class": "chart-panels"}, style=GRID)
+    grid = Element("div", {"class": "chart-panels"}, style=f"{GRID};max-width:{columns * MAX_PIXELS}px")
     grid.extend([panel_svg(drawing, panel) for panel in panels])
     return "".join(tostring(part, "unicode", short_empty_elements=False) for part in (grid, values_table(panels)))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from plurule_spark.evaluate.metrics import pairs_by_context
-from plurule_spark.report.cells import Table, size_remark
+from plurule_spark.report.cells import Table
 from plurule_spark.report.figures.chart import Chart, draw_chart
 from plurule_spark.report.figures.panels import Bar, bar_panel, counted, run_name
 from plurule_spark.report.findings import ScoredRun
@@ -16,8 +16,7 @@ CONFUSIONS_DRAWN = 5  # for each run
 def share_bar(scored: ScoredRun, count: int) -> Bar:
     instances = len(scored.ids)
     share = 100 * count / instances
-    name = f"{run_name(scored)} ({remark})" if (remark := size_remark(instances)) else run_name(scored)
-    return Bar(name, share, f"{share:.1f}%", f"{share:.1f}%, {count:,} of {counted(instances)}")
+    return Bar(run_name(scored), share, f"{share:.1f}%", f"{share:.1f}%, {count:,} of {counted(instances)}")
 
 
 def kind_charts(runs: Sequence[ScoredRun]) -> Iterator[Chart]:

@@ -55,8 +55,13 @@ class Rows:
             axes.text(-0.04, middle, "\n".join(lines), ha="right", va="center", transform=axes.get_yaxis_transform())
 
 
+def marked_if_small(text: str, instances: int) -> str:
+    remark = size_remark(instances)
+    return f"{text} ({remark})" if remark else text
+
+
 def run_name(scored: ScoredRun) -> str:
-    return f"{scored.label}, {scored.level} level"
+    return marked_if_small(f"{scored.label}, {scored.level} level", len(scored.ids))
 
 
 def counted(count: int, noun: str = "instance") -> str:
@@ -65,8 +70,7 @@ def counted(count: int, noun: str = "instance") -> str:
 
 def described(row: Metric) -> str:
     """A score as a tooltip gives it."""
-    text, remark = f"{Score.of(row)}, {counted(row.instances)}", size_remark(row.instances)
-    return f"{text} ({remark})" if remark else text
+    return marked_if_small(f"{Score.of(row)}, {counted(row.instances)}", row.instances)
 
 
 def plot_scores(
