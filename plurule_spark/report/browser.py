@@ -93,7 +93,7 @@ def entry_of(
         rows = (own.get((instance.mod_comment_id, side, level)) for level in scored.run.contexts)
         return [row.label or row.outcome if row else None for row in rows]
 
-    sides = {
+    sides: dict[str, Any] = {
         side: {
             "thread": [show(comment.body) for comment in instance.thread(side)] if instance.has_text else [],
             "options": {label: show(name) for label, name in instance.options(side).items()},
@@ -130,7 +130,7 @@ class Browser:
     def samples(self, runs: Mapping[str, Sequence[ScoredRun]]) -> dict[str, Sample]:
         """A sample of each split that is a key of `runs`."""
         sizes = self.workspace.count_by("instances", "split")
-        samples = {}
+        samples: dict[str, Sample] = {}
         for split in sorted(runs, key=lambda name: sizes[name]):
             share = self.room // (len(runs) - len(samples))
             samples[split] = self.sample(split, sizes[split], runs[split], share)

@@ -24,7 +24,7 @@ from plurule_spark.schema.instance import OTHER
 from plurule_spark.storage.workspace import Workspace
 
 MOST_BYTES = 49_000_000
-MOST_ROWS = 500  # of a table in the page; its files have them all
+MOST_ROWS = 500  # of a table in the page; its CSV has them all
 STYLES = ("page.css", "browser.css")
 # They are joined into one script, so each can use what the others declare.
 SCRIPTS = (
