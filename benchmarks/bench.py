@@ -30,8 +30,8 @@ class Bench:
     repeats: int
     release: str | None
 
-    def monthly(self, megabytes: int | None = None, dense: bool = False) -> Path:
-        return corpus.monthly(self.root, self.seed, megabytes or self.megabytes, dense)
+    def monthly(self, megabytes: int | None = None, era: corpus.Era = corpus.OLD, months: int = 4) -> Path:
+        return corpus.monthly(self.root, self.seed, megabytes or self.megabytes, era, months)
 
     def scratch(self) -> Path:
         return self.root / "scratch" / uuid.uuid4().hex

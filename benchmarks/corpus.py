@@ -1,5 +1,6 @@
 """A synthetic archive with the proportions that we estimate for the real one."""
 
+import calendar
 import io
 import json
 import random
@@ -16,16 +17,14 @@ from typing import IO
 import numpy as np
 import zstandard
 
-from benchmarks.phrases import moderator_reply, rules_of
+from benchmarks.phrases import moderator_reply, rules_of, team_notice
 
 LINE_BYTES = 1400
 SUBREDDITS = 400
 BOT_SHARE = 0.03
-# Moderators gather in few discussions: these two give 0.07% replies in 5% of the comments.
-MODERATED_SHARE, REPLY_SHARE_WHEN_MODERATED = 0.075, 0.0093
 REMOVED_PARENT_SHARE = 0.9
-FIRST_SECOND = 1_609_459_200
-MONTH_SECONDS = 31 * 86_400
+STANDING = ',"_meta":{"retrieved_2nd_on":1800000000}'
+REMOVED = ',"_meta":{"removal_type":"removed","retrieved_2nd_on":1800000000,"was_deleted_later":true}'
 
 COMMENT = (
     '{"all_awardings":[],"archived":false,"associated_award":null,"author":"%s",'
@@ -41,10 +40,30 @@ COMMENT = (
     '"removal_reason":null,"retrieved_on":%d,"score":%d,"score_hidden":false,"send_replies":true,'
     '"stickied":false,"subreddit":"%s","subreddit_id":"t5_2qh1i","subreddit_name_prefixed":"r/%s",'
     '"subreddit_type":"public","top_awarded_type":null,"total_awards_received":0,'
-    '"treatment_tags":[],"unrepliable_reason":null}\n'
+    '"treatment_tags":[],"unrepliable_reason":null%s}\n'
 )
 DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 PAIRS = [a + b for a in DIGITS for b in DIGITS]
+
+
+@dataclass(frozen=True)
+class Era:
+    """A kind of corpus. From 2024 on every line has `_meta`, removed text is kept, and a team account replies."""
+
+    name: str
+    year: int
+    moderated_share: float  # of the discussions, since moderators gather in few
+    reply_share: float  # of their comments
+
+    @property
+    def is_recent(self) -> bool:
+        return self.year >= 2024
+
+
+OLD = Era("monthly", 2021, 0.075, 0.0093)  # 0.07% replies, in 5% of the comments
+OLD_DENSE = Era("dense", 2021, 1, 0.2)  # so that few lines give many replies
+RECENT = Era("recent", 2025, 1, 0.004)
+RECENT_DENSE = Era("recent-dense", 2025, 1, 0.0417)
 
 
 @dataclass
@@ -65,12 +84,8 @@ def subreddit_name(number: int) -> str:
     return f"community{number}"
 
 
-def lines(seed: int, month: int, count: int, dense: bool = False) -> Iterator[tuple[str, str, str]]:
-    """(kind, subreddit, line) for one month, with a thousand discussions going on at once.
-
-    With `dense`, a fifth of the comments get a moderator's reply, so that few lines give many replies.
-    """
-    moderated_share, reply_share = (1, 0.2) if dense else (MODERATED_SHARE, REPLY_SHARE_WHEN_MODERATED)
+def lines(seed: int, month: int, count: int, era: Era) -> Iterator[tuple[str, str, str]]:
+    """(kind, subreddit, line) for one month, with a thousand discussions going on at once."""
     rng = random.Random(f"{seed}/{month}")
     spelling = random.Random(seed)
     vocabulary = np.array(
@@ -81,8 +96,10 @@ def lines(seed: int, month: int, count: int, dense: bool = False) -> Iterator[tu
     words: list[str] = []
     active: list[Discussion] = []
     comment_number, post_number = 36**6 * 16 + month * 10**8, 36**5 * 20 + month * 10**7
+    first_second = calendar.timegm((era.year + month // 12, month % 12 + 1, 1, 0, 0, 0))
+    meta = STANDING if era.is_recent else ""
     for position in range(count):
-        now = FIRST_SECOND + month * MONTH_SECONDS + position * 27 * 86_400 // count
+        now = first_second + position * 27 * 86_400 // count
         if len(words) < 2000:
             words = vocabulary[ranks.zipf(1.25, 500_000) % 30_000].tolist()
         if len(active) < min(1000, 1 + count // 200):
@@ -90,35 +107,42 @@ def lines(seed: int, month: int, count: int, dense: bool = False) -> Iterator[tu
             name = subreddit_name(rng.choices(range(SUBREDDITS), cum_weights=popularity)[0])
             title = [words.pop() for _ in range(5)]
             size = 1 + int(rng.lognormvariate(3.0, 1.7))
-            active.append(Discussion(base36(post_number), name, "_".join(title), size, rng.random() < moderated_share))
+            active.append(
+                Discussion(base36(post_number), name, "_".join(title), size, rng.random() < era.moderated_share)
+            )
             post = {"author": f"poster{rng.randrange(10**6)}", "created_utc": now, "id": active[-1].id}
             post |= {"is_self": True, "over_18": False, "selftext": " ".join(words[-40:])}
+            if era.is_recent:
+                post["_meta"] = {"retrieved_2nd_on": now + 129_600}
             yield "submissions", name, json.dumps(post | {"subreddit": name, "title": " ".join(title)}) + "\n"
         slot = rng.randrange(len(active))
         discussion = active[slot]
         length = min(1500, 1 + int(rng.expovariate(1 / 42)))
         user = int(rng.random() ** 3 * 2_000_000)
-        turns = [(f"user_{user * 2654435761 % 2**32:x}", " ".join(words[-length:]), "null")]
+        turns = [(f"user_{user * 2654435761 % 2**32:x}", " ".join(words[-length:]), "null", meta)]
         del words[-length:]
         draw = rng.random()
         if draw < BOT_SHARE:
-            turns = [("AutoModerator", "Please read the rules. *I am a bot.*", '"moderator"')]
-        elif discussion.is_moderated and draw > 1 - reply_share:
+            turns = [("AutoModerator", "Please read the rules. *I am a bot.*", '"moderator"', meta)]
+        elif era.is_recent and draw > 1 - era.reply_share:
+            notice = team_notice(rng, discussion.subreddit)
+            turns = [(*turns[0][:3], REMOVED), (f"{discussion.subreddit}-ModTeam", notice, '"moderator"', meta)]
+        elif discussion.is_moderated and draw > 1 - era.reply_share:
             if rng.random() < REMOVED_PARENT_SHARE:
-                turns = [("[deleted]", "[removed]", "null")]
-            turns.append(("warden", moderator_reply(rng, discussion.subreddit), '"moderator"'))
+                turns = [("[deleted]", "[removed]", "null", meta)]
+            turns.append(("warden", moderator_reply(rng, discussion.subreddit), '"moderator"', meta))
         is_top_level = not discussion.comments or rng.random() < 0.35
         parent = f"t3_{discussion.id}" if is_top_level else f"t1_{rng.choice(discussion.comments[-30:])}"
-        for author, body, mark in turns:
+        for author, body, mark, own_meta in turns:
             comment_number += 1
             own = base36(comment_number)
             yield "comments", discussion.subreddit, COMMENT % (
                 author, 1_300_000_000 + user * 151, user * 7919, body, now, mark, own, discussion.id, own,
                 parent, discussion.subreddit, discussion.id, discussion.slug, own, now + 9_000_000,
-                int(rng.paretovariate(1.1)), discussion.subreddit, discussion.subreddit,
+                int(rng.paretovariate(1.1)), discussion.subreddit, discussion.subreddit, own_meta,
             )  # fmt: skip
             parent = f"t1_{own}"
-            if mark == "null":
+            if mark == "null" and own_meta != REMOVED:
                 discussion.comments.append(own)
         discussion.left -= 1
         if not discussion.left:
@@ -134,13 +158,15 @@ def compressing(path: Path, window_log: int = 31, long_matches: bool = True) -> 
     return zstandard.ZstdCompressor(compression_params=parameters).stream_writer(path.open("wb"))
 
 
-def write_month(folder: Path, seed: int, month: int, count: int, dense: bool) -> None:
+def write_month(folder: Path, seed: int, month: int, count: int, era: Era) -> None:
     with ExitStack() as stack:
         streams = {
-            kind: stack.enter_context(compressing(folder / f"{prefix}_2021-{month + 1:02}.zst"))
+            kind: stack.enter_context(
+                compressing(folder / f"{prefix}_{era.year + month // 12}-{month % 12 + 1:02}.zst")
+            )
             for kind, prefix in (("comments", "RC"), ("submissions", "RS"))
         }
-        for kind, _, line in lines(seed, month, count, dense):
+        for kind, _, line in lines(seed, month, count, era):
             streams[kind].write(line.encode())
 
 
@@ -162,18 +188,18 @@ def made_once(folder: Path, write: Callable[[Path], None]) -> Path:
     return folder
 
 
-def monthly(root: Path, seed: int, megabytes: int, dense: bool = False, months: int = 4) -> Path:
+def monthly(root: Path, seed: int, megabytes: int, era: Era = OLD, months: int = 4) -> Path:
     """A folder of monthly dumps with about this many megabytes of text."""
 
     def write(folder: Path) -> None:
         count = megabytes * 10**6 // LINE_BYTES // months
         with ProcessPoolExecutor() as pool:
-            for done in [pool.submit(write_month, folder, seed, month, count, dense) for month in range(months)]:
+            for done in [pool.submit(write_month, folder, seed, month, count, era) for month in range(months)]:
                 done.result()
 
     root.mkdir(parents=True, exist_ok=True)
     write_rules(root / "rules.jsonl")
-    return made_once(root / f"{'dense' if dense else 'monthly'}-{seed}-{megabytes}", write)
+    return made_once(root / f"{era.name}-{seed}-{megabytes}-{months}", write)
 
 
 def reading(path: Path) -> IO[bytes]:

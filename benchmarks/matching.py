@@ -3,6 +3,7 @@
 import numpy as np
 from sentence_transformers import SentenceTransformer
 
+from benchmarks import corpus
 from benchmarks.bench import Bench, row, seconds
 from plurule_spark.api import PluRule
 from plurule_spark.build.embeddings import EmbeddingCache
@@ -21,7 +22,7 @@ def kept_pairs(project: PluRule) -> list[tuple[object, ...]]:
 
 
 def matching(bench: Bench) -> None:
-    dumps, rules = bench.monthly(MEGABYTES, dense=True), bench.root / "rules.jsonl"
+    dumps, rules = bench.monthly(MEGABYTES, corpus.OLD_DENSE), bench.root / "rules.jsonl"
     every = bench.project({"match.method": "paper", "match.model": MODEL, "match.sample_size": 10**9})
     every.build(dumps, rules, until="pairs")
     notes = every.workspace.manifest.stages["matches"].notes

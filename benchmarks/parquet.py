@@ -19,7 +19,7 @@ COLUMNS = dict.fromkeys(TEXT_COLUMNS, "string") | {"score": "bigint", "created_u
 
 def write_month(folder: Path, seed: int, rows: int, month: int) -> None:
     """Write a month's comments as the mirror does: in shards, by DuckDB, with zstd."""
-    lines = (line for kind, _, line in corpus.lines(seed, month, rows, False) if kind == "comments")
+    lines = (line for kind, _, line in corpus.lines(seed, month, rows, corpus.OLD) if kind == "comments")
     target = folder / f"data/comments/2021/{month + 1:02}"
     target.mkdir(parents=True, exist_ok=True)
     text = target / "shard.jsonl"

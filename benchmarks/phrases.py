@@ -1,6 +1,7 @@
 """English for the synthetic moderators, so that embedding scores spread as real ones do."""
 
 import random
+from functools import cache
 
 RULE_BANK = [
     ("Be civil", "No insults, name-calling or personal attacks."),
@@ -30,6 +31,7 @@ REMARKS = [
 ]  # fmt: skip
 
 
+@cache
 def rules_of(subreddit: str) -> list[tuple[str, str]]:
     rng = random.Random(subreddit)
     return rng.sample(RULE_BANK, rng.randint(4, 11))
@@ -43,3 +45,10 @@ def moderator_reply(rng: random.Random, subreddit: str) -> str:
     citation = rng.choice([f"{name}, please.", description, f"See rule {rng.randint(1, 9)}.", ""])
     remarks = rng.sample(REMARKS, rng.randint(1, 4))
     return " ".join([rng.choice(OPENINGS), f"u/user{rng.randrange(10**5)}", citation, *remarks]).strip()
+
+
+def team_notice(rng: random.Random, subreddit: str) -> str:
+    """One of a community's stock removal notices, with a link of its own."""
+    name, description = rng.choice(rules_of(subreddit))
+    link = f"https://www.reddit.com/message/compose?to=/r/{subreddit}&subject={rng.randrange(10**9)}"
+    return f"Your comment was removed because it violates our rule. **{name}**: {description} [Appeal]({link})"
