@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import accumulate, chain
 from operator import attrgetter
 from typing import Any
 
@@ -38,21 +39,32 @@ def schema_of(row_type: type) -> pa.Schema:
     return pa.schema(list(arrow_type(types.type_info(row_type))))
 
 
-def to_column(values: list[Any], kind: pa.DataType) -> pa.Array:
+def to_column(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    """Convert field by field, which is many times faster than giving Arrow a dictionary for each Struct."""
     inner = kind.value_type if pa.types.is_list(kind) else kind
     if not pa.types.is_struct(inner):
         return pa.array(values, kind)
     # Rows share their larger parts, such as a subreddit's rules, and each of those is converted once.
-    distinct = {id(value): value for value in values}
+    distinct = {id(value): value for value in values if value is not None}
+    present = list(distinct.values())
+    if pa.types.is_list(kind):
+        offsets = pa.array(accumulate(map(len, present), initial=0), pa.int32())
+        converted = pa.ListArray.from_arrays(offsets, to_column(list(chain.from_iterable(present)), inner), kind)
+    else:
+        converted = to_batch_of(present, pa.schema(list(kind))).to_struct_array()
+    if len(present) == len(values):
+        return converted
     position = {identity: number for number, identity in enumerate(distinct)}
-    converted = pa.array(msgspec.to_builtins(list(distinct.values()), builtin_types=[bytes]), kind)
-    return converted.take(pa.array([position[id(value)] for value in values], pa.int64()))
+    return converted.take(pa.array([position.get(id(value)) for value in values], pa.int64()))
+
+
+def to_batch_of(rows: Sequence[msgspec.Struct], schema: pa.Schema) -> pa.RecordBatch:
+    columns = [to_column(list(map(attrgetter(field.name), rows)), field.type) for field in schema]
+    return pa.record_batch(columns, schema=schema)
 
 
 def to_batch(rows: Sequence[msgspec.Struct], row_type: type) -> pa.RecordBatch:
-    schema = schema_of(row_type)
-    columns = [to_column(list(map(attrgetter(field.name), rows)), field.type) for field in schema]
-    return pa.record_batch(columns, schema=schema)
+    return to_batch_of(rows, schema_of(row_type))
 
 
 def to_table(rows: Iterable[msgspec.Struct], row_type: type) -> pa.Table:

@@ -20,6 +20,13 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
     from pyspark.sql.types import StructType
 
+ROWS_TO_BROADCAST = 1_000_000
+
+
+def join_hint(side: "DataFrame", rows: int) -> "DataFrame":
+    """Mark the smaller side of a join, whose rows are short. Spark would otherwise sort both sides."""
+    return side.hint("broadcast" if rows <= ROWS_TO_BROADCAST else "shuffle_hash")
+
 
 def spark_schema(row_type: type) -> "StructType":
     from pyspark.sql.pandas.types import from_arrow_schema
@@ -96,3 +103,8 @@ class Compute:
         """Materialize the frame, and count its rows that meet `condition`."""
         stored = self.materialize(frame)
         return stored, stored.where(condition).count()
+
+    def narrow(self, large: "DataFrame", keys: "DataFrame") -> "DataFrame":
+        """The rows of `large` whose values are among `keys`. While the keys are few, `large` is not shuffled."""
+        keys, count = self.materialize_and_count(keys)
+        return large.join(join_hint(keys, count), keys.columns, "left_semi")

@@ -3,7 +3,9 @@ import random
 import pyarrow as pa
 import pytest
 
-from plurule_spark.build.tasks.pairing import pair_discussion
+from plurule_spark.build.tasks.pairing import pair_discussions
+from plurule_spark.schema.arrow import schema_of
+from plurule_spark.schema.build import ThreadComment
 
 
 def plain_pairs(comments, replies):
@@ -38,14 +40,17 @@ def test_pairing_agrees_with_the_plain_rule(seed):
         comments.append(
             {"id": f"c{number}", "parent_id": parent and parent["id"], "depth": parent["depth"] + 1 if parent else 0}
             | {"score": rng.choice([None, -1, 0, 1]) if comments else 0, "has_moderator_reply": rng.random() < 0.3}
-            | {"drop_reason": None, "takedown": "removed" if rng.random() < 0.13 else None}
+            | {"submission_id": "p1", "drop_reason": None, "takedown": "removed" if rng.random() < 0.13 else None}
         )
     comments[0]["has_moderator_reply"] = True
     answered = [row["id"] for row in comments if row["has_moderator_reply"]]
     replies = [
         {"mod_comment_id": f"m{name}", "comment_id": name, "created_utc": rng.randint(0, 3)} for name in answered
     ]
-    rng.shuffle(comments)
-    pairs = pair_discussion(pa.Table.from_pylist(replies), pa.Table.from_pylist(comments)).to_pylist()
+    strangers = [
+        row | {"id": f"x{row['id']}", "parent_id": None, "depth": 0, "submission_id": "p2"} for row in comments
+    ]
+    rows = rng.sample(comments + strangers, 2 * len(comments))
+    pairs = pair_discussions(pa.Table.from_pylist(replies), pa.Table.from_pylist(rows, schema_of(ThreadComment))).to_pylist()
     found = [(row["violating_thread_ids"], row["compliant_thread_ids"], row["common_ancestors"]) for row in pairs]
     assert found == plain_pairs(comments, replies)

@@ -74,10 +74,10 @@ def built(tmp_path_factory):
             common_ancestors=1,
             comments=[record_of(line, CommentLine) for line in lines],
             submission=record_of(post, SubmissionLine),
-            community=community,
+            subreddit=community.subreddit,
             images=[],
         )
-        instances.append(replace(assemble(parts, config.load().instances), split=split))
+        instances.append(replace(assemble(parts, community, config.load().instances), split=split))
     project = PluRule(folder / "w")
     with (job := project.job()).writing():
         for table, (fingerprint, notes) in STAGES.items():

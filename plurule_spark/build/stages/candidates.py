@@ -13,7 +13,7 @@ from plurule_spark.build.tasks.cleaning import clean_texts, make_templates
 from plurule_spark.schema.build import Candidate
 from plurule_spark.settings import Settings
 from plurule_spark.sources.reddit.text import TEAM_SUFFIX
-from plurule_spark.spark.compute import spark_schema
+from plurule_spark.spark.compute import Compute, spark_schema
 
 
 def submission_checks(post: Column) -> dict[str, Column]:
@@ -60,13 +60,19 @@ def threshold_sample(replies: DataFrame, size: int, seed: int) -> DataFrame:
 
 
 def candidates(
-    mod_replies: DataFrame, comments: DataFrame, submissions: DataFrame, subreddits: DataFrame, settings: Settings
+    mod_replies: DataFrame,
+    comments: DataFrame,
+    submissions: DataFrame,
+    subreddits: DataFrame,
+    compute: Compute,
+    settings: Settings,
 ) -> DataFrame:
     replies = mod_replies.join(subreddits.select("subreddit", F.col("drop_reason").alias("unusable")), "subreddit")
     is_withdrawn = F.col("takedown").eqNullSafe("withdrawn")
     is_usable = F.col("unusable").isNull() & ~is_withdrawn
     marks = ["is_gone", "has_media", "distinguished", "is_edited", "edits_unknown", "has_meta", "takedown"]
-    targets = comments.select(
+    answered = compute.narrow(comments, mod_replies.select(F.col("parent_id").alias("id")))
+    targets = answered.select(
         "submission_id",
         F.col("id").alias("parent_id"),
         F.struct("id", "author", "body", *marks).alias("target"),
@@ -125,6 +131,7 @@ STAGE = Stage(
         "match.sample_size",
         "seed",
     ],
+    needs=["compute"],
     reasons={
         **{f"subreddit_{reason}": meaning for reason, meaning in SUBREDDITS.reasons.items()},
         "reply_withdrawn": "The moderator or Reddit later deleted the reply.",

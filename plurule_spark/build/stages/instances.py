@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -15,7 +16,7 @@ from plurule_spark.build.tasks.assembling import Parts, assemble_batches, split_
 from plurule_spark.dataset.clusters import KINDS
 from plurule_spark.schema.instance import Instance
 from plurule_spark.settings import Settings
-from plurule_spark.spark.compute import Compute, spark_schema
+from plurule_spark.spark.compute import Compute, join_hint, spark_schema
 
 
 def instances(
@@ -38,11 +39,13 @@ def instances(
         .join(
             submissions.select(F.col("id").alias("submission_id"), F.struct("*").alias("submission")), "submission_id"
         )
-        .join(subreddits.select("subreddit", F.struct("*").alias("community")), "subreddit")
         .select(*Parts.__struct_fields__)
     )
-    schema = spark_schema(Instance).add("digest", "string")
-    assembled = compute.materialize(parts.mapInArrow(partial(assemble_batches, settings.instances), schema))
+    # A community's rules are a third of each row, so the rows travel without them until they are written.
+    communities = kept(subreddits)
+    encoded = {row["subreddit"]: msgspec.json.encode(row) for row in communities.toArrow().to_pylist()}
+    assemble = partial(assemble_batches, settings.instances, compute.spark.sparkContext.broadcast(encoded))
+    assembled = compute.materialize(parts.mapInArrow(assemble, spark_schema(Instance).add("digest", "string")))
     if cap := settings.instances.max_per_rule:
         earlier = last_build(split_history, settings.seed)
         surplus = compute.materialize(over_cap(kept(assembled), earlier, cap, settings.seed))
@@ -59,15 +62,18 @@ def instances(
     notes["splits"] = {split: size for split, size, _ in summaries}
     notes["versions"] = {split: version for split, _, version in summaries}
     # The first must reach no reader, and the second can be most of the table.
-    return with_clusters(without_text(rows, ["personal_information", "over_max_per_rule"]), clusters)
+    rows = with_clusters(without_text(rows, ["personal_information", "over_max_per_rule"]), clusters)
+    rows = rows.drop("rules").sortWithinPartitions("subreddit", "mod_comment_id")
+    return rows.join(F.broadcast(communities.select("subreddit", "rules")), "subreddit").select(
+        *Instance.__struct_fields__
+    )
 
 
 def comments_of(verified: DataFrame, comments: DataFrame, compute: Compute) -> DataFrame:
     """For each `mod_comment_id`, the reply and both threads as one list of `comments`."""
     ids = F.array_union(F.concat("violating_thread_ids", "compliant_thread_ids"), F.array("mod_comment_id"))
-    # Once Spark knows how few these are, it can join them without shuffling all the comments.
-    wanted = compute.materialize(verified.select("mod_comment_id", F.explode(ids).alias("id")))
-    found = wanted.join(comments.select("id", F.struct("*").alias("comment")), "id")
+    wanted, count = compute.materialize_and_count(verified.select("mod_comment_id", F.explode(ids).alias("id")))
+    found = join_hint(wanted, count).join(comments.select("id", F.struct("*").alias("comment")), "id")
     return found.groupBy("mod_comment_id").agg(F.collect_list("comment").alias("comments"))
 
 
@@ -117,7 +123,7 @@ def with_clusters(instances: DataFrame, clusters: DataFrame) -> DataFrame:
             *keys, *(F.col(old).alias(new) for new, old in columns.items())
         )
         instances = instances.drop(*columns).join(own, keys, "left")
-    return instances.select(*Instance.__struct_fields__).sortWithinPartitions("subreddit", "mod_comment_id")
+    return instances
 
 
 STAGE = Stage(

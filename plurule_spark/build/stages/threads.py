@@ -4,14 +4,14 @@ from functools import reduce
 from typing import Any
 
 from graphframes import GraphFrame
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from plurule_spark.build.checks import COMMENT_REASONS, THREAD_REASONS, comment_checks, first_failure, kept
 from plurule_spark.build.stage import Stage
 from plurule_spark.progress import bar
 from plurule_spark.settings import Settings
-from plurule_spark.spark.compute import Compute
+from plurule_spark.spark.compute import Compute, join_hint
 
 IS_CLIMBING = "ancestor IS NOT NULL"
 
@@ -26,10 +26,15 @@ def climb(vertices: DataFrame, compute: Compute, notes: dict[str, Any]) -> DataF
     settled: list[DataFrame] = []
     with bar("threads", climbing, " comments") as progress:
         while climbing:
-            edges = vertices.where(IS_CLIMBING).select(F.col("id").alias("src"), F.col("ancestor").alias("dst"))
-            graph = GraphFrame(reduce(DataFrame.union, settled, vertices), edges)
-            advanced = graph.triplets.select(
-                "src.id", "dst.ancestor", (F.col("src.depth") + F.col("dst.depth")).alias("depth"), "dst.drop_reason"
+            edges = vertices.where(IS_CLIMBING).select(
+                F.col("id").alias("src"), F.col("ancestor").alias("dst"), "depth"
+            )
+            graph = GraphFrame(reduce(DataFrame.union, settled, vertices), join_hint(edges, climbing))
+            advanced = graph.find("()-[edge]->(above)").select(
+                F.col("edge.src").alias("id"),
+                "above.ancestor",
+                (F.col("edge.depth") + F.col("above.depth")).alias("depth"),
+                "above.drop_reason",
             )
             settled.append(vertices.where(f"NOT {IS_CLIMBING}"))
             vertices, still_climbing = compute.materialize_and_count(advanced, IS_CLIMBING)
@@ -43,44 +48,60 @@ def climb(vertices: DataFrame, compute: Compute, notes: dict[str, Any]) -> DataF
     return reduce(DataFrame.union, settled, vertices)
 
 
+def vertex(column: str) -> Column:
+    """The vertex of the comment that this column names, or null. A parent in another discussion is a missing one."""
+    return F.concat("submission_id", F.lit("/"), column)
+
+
 def threads(
     comments: DataFrame, matches: DataFrame, compute: Compute, notes: dict[str, Any], settings: Settings
 ) -> DataFrame:
-    flags = ["id", "is_gone", "has_media", "distinguished", "takedown"]
-    discussions = kept(matches).select("submission_id")
-    own = compute.materialize(
-        comments.join(discussions, "submission_id", "left_semi").select("submission_id", "parent_id", "score", *flags)
-    )
-    parents = own.select("submission_id", F.col("id").alias("parent_id"), F.struct(*flags).alias("parent"))
-    own_flaw = first_failure(comment_checks(F.struct(*flags), "comment"))
-    is_reply = F.col("parent_id").isNotNull()
+    flags = F.struct("id", "is_gone", "has_media", "distinguished", "takedown")
+    own = compute.narrow(comments, kept(matches).select("submission_id").distinct())
+    # Only a comment that has replies is a vertex. Most have none, and get their depth from their parent at the end.
+    parents = own.where("parent_id IS NOT NULL").select(vertex("parent_id").alias("id")).distinct()
     # A removed comment may end a violating thread, so it is a flaw only in an ancestor.
-    parent_checks = comment_checks(F.col("parent"), "ancestor") | {
-        "ancestor_removed": F.col("parent.takedown") == "removed"
-    }
-    parent_flaw = F.when(is_reply, first_failure(parent_checks))
+    checks = comment_checks(flags, "ancestor") | {"ancestor_removed": F.col("takedown") == "removed"}
+    as_parents = own.select(
+        vertex("id").alias("id"),
+        vertex("parent_id").alias("ancestor"),
+        first_failure(checks).alias("flaw"),
+        F.lit(True).alias("is_present"),
+    )
+    flaw = F.when(F.col("is_present"), F.col("flaw")).otherwise("ancestor_missing")
     vertices = (
-        own.where(own_flaw.isNull())
-        .join(parents, ["submission_id", "parent_id"], "left")
+        parents.hint("shuffle_hash")
+        .join(as_parents, "id", "left")
         .select(
             "id",
-            F.when(parent_flaw.isNull(), F.col("parent_id")).alias("ancestor"),
-            is_reply.cast("long").alias("depth"),
-            parent_flaw.alias("drop_reason"),
+            F.when(flaw.isNull(), F.col("ancestor")).alias("ancestor"),
+            F.lit(1).cast("long").alias("depth"),  # of its replies
+            flaw.alias("drop_reason"),
         )
     )
-    climbed = climb(vertices, compute, notes)
-    answered = own.where("distinguished = 'moderator'").select(F.col("parent_id").alias("id")).distinct()
+    climbed = climb(vertices, compute, notes).select(F.col("id").alias("parent"), "depth", "drop_reason")
+    answered, count = compute.materialize_and_count(
+        own.where("distinguished = 'moderator' AND parent_id IS NOT NULL")
+        .select(F.col("parent_id").alias("id"))
+        .distinct()
+    )
+    own_flaw = first_failure(comment_checks(flags, "comment"))
     too_deep = F.when(F.col("depth") > settings.threads.max_depth, "thread_too_deep")
-    reason = F.coalesce(own_flaw, "drop_reason", too_deep)
+    reason = F.coalesce("own_flaw", "drop_reason", too_deep)
     return (
-        own.join(climbed, "id", "left")
-        .join(answered.withColumn("answered", F.lit(True)), "id", "left")
+        own.join(join_hint(answered.withColumn("answered", F.lit(True)), count), "id", "left")
+        .select(
+            *("id", "submission_id", "parent_id", "score", "takedown", "answered"),
+            own_flaw.alias("own_flaw"),
+            # A top-level comment stands in for its parent, as the rows with a null key would all go to one task.
+            F.coalesce(vertex("parent_id"), "id").alias("parent"),
+        )
+        .join(climbed.hint("shuffle_hash"), "parent", "left")
         .select(
             "id",
             "submission_id",
             "parent_id",
-            F.when(reason.isNull(), F.col("depth")).alias("depth"),
+            F.when(reason.isNull(), F.coalesce("depth", F.lit(0))).alias("depth"),
             "score",
             "takedown",
             F.col("answered").isNotNull().alias("has_moderator_reply"),

@@ -1,6 +1,8 @@
 """Making instances of verified pairs, and dividing them between the splits."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -16,9 +18,9 @@ from plurule_spark.schema.instance import NO_RULE, SIDES, Instance, label
 from plurule_spark.schema.reddit import Comment, Submission, Subreddit
 from plurule_spark.settings import Instances
 from plurule_spark.sources.reddit.text import language_root
-from plurule_spark.spark.tasks import forget_archives
+from plurule_spark.spark.tasks import forget_archives, freeze_libraries
 
-ROWS_AT_ONCE = 500  # each holds its threads and all its community's rules, as Python objects
+ROWS_AT_ONCE = 500  # each holds its threads as Python objects
 
 
 class Parts(Struct):
@@ -33,14 +35,13 @@ class Parts(Struct):
     common_ancestors: int
     comments: list[Comment]
     submission: Submission
-    community: Subreddit
+    subreddit: str
     images: list[Fetched]
 
 
-def assemble(parts: Parts, settings: Instances) -> Instance:
+def assemble(parts: Parts, community: Subreddit, settings: Instances) -> Instance:
     """The instance, as yet without its split and its clusters."""
-    community, post = parts.community, parts.submission
-    rules = community.rules or []
+    post, rules = parts.submission, community.rules or []
     names = [rule.short_name_clean for rule in rules]
     rule = names[parts.rule_index - 1]
     violating, compliant = (shuffled_options(names, parts.mod_comment_id, side) for side in SIDES)
@@ -85,13 +86,26 @@ def assemble(parts: Parts, settings: Instances) -> Instance:
     return instance
 
 
-def assemble_batches(settings: Instances, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """From Parts to instances, each with the `digest` of its content."""
+def assemble_batches(
+    settings: Instances, communities: Any, batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    """From Parts to instances, each with the `digest` of its content and without its `rules`.
+
+    `communities` is a broadcast of each Subreddit as JSON, by its name.
+    """
+    freeze_libraries()
+
+    @cache
+    def community(name: str) -> Subreddit:
+        return msgspec.json.decode(communities.value[name], type=Subreddit)
+
     for batch in batches:
         for start in range(0, len(batch), ROWS_AT_ONCE):
             rows = msgspec.convert(batch.slice(start, ROWS_AT_ONCE).to_pylist(), list[Parts])
-            instances = [assemble(parts, settings) for parts in rows]
+            instances = [assemble(parts, community(parts.subreddit), settings) for parts in rows]
             digests = pa.array(map(content_digest, instances), pa.string())
+            for instance in instances:
+                instance.rules = []
             yield from to_table(instances, Instance).append_column("digest", digests).to_batches()
     forget_archives()
 
