@@ -28,7 +28,7 @@ def template(body: str, offence: str, names: Iterable[str]) -> str:
         if name in body:
             body = re.sub(rf"(?<![A-Za-z0-9_-]){re.escape(name)}(?![A-Za-z0-9_-])", "u/name", body)
     offence_lines = [text for _, text in map(plain_line, unescape(offence).splitlines()) if text]
-    said = f" {' '.join(words(' '.join(offence_lines)))}"
+    said = spaced_words(" ".join(offence_lines))
     kept: list[str] = []
     for is_block_quote, text in map(plain_line, body.splitlines()):
         if text.startswith(SMALL_PRINT) and kept:
@@ -42,7 +42,8 @@ def template(body: str, offence: str, names: Iterable[str]) -> str:
 
 
 def unescape(text: str) -> str:
-    return ESCAPE.sub(r"\1", html.unescape(text))
+    text = html.unescape(text)
+    return ESCAPE.sub(r"\1", text) if "\\" in text else text
 
 
 @lru_cache(maxsize=10_000)  # most lines are those of a stock notice
@@ -50,14 +51,21 @@ def plain_line(line: str) -> tuple[bool, str]:
     """Whether the line is a block quote, and its text without markup, links and mentions."""
     marks = LINE_MARKS.match(line)
     assert marks
-    text = BARE_LINK.sub("", strip_markup(line[marks.end() :]))
-    text = MENTION.sub(SOMEONE, text.replace("u/u/", "u/"))
+    text = strip_markup(line[marks.end() :])
+    if "/" in text or "@" in text or "www." in text:
+        text = MENTION.sub(SOMEONE, BARE_LINK.sub("", text).replace("u/u/", "u/"))
     return ">" in marks[0], " ".join(text.replace("*", "").split())
+
+
+@lru_cache(maxsize=10_000)
+def spaced_words(text: str) -> str:
+    """The text's words, with a space before each, so that `in` finds whole words."""
+    return f" {' '.join(words(text))}"
 
 
 def is_part_of(quote: str, said: str) -> bool:
     """Whether each stretch of the quote, between its ellipses, is in `said`. A tool may cut the last word short."""
-    return all(f" {' '.join(words(stretch))}" in said for stretch in re.split(r"\.\.\.|…", quote))
+    return all(spaced_words(stretch) in said for stretch in re.split(r"\.\.\.|…", quote))
 
 
 def without_inline_quotes(text: str, offence_lines: list[str], said: str) -> str:
@@ -68,7 +76,7 @@ def without_inline_quotes(text: str, offence_lines: list[str], said: str) -> str
     is_cut = text.endswith(("...", "…")) and not text.endswith(SOMEONE)
     for start in re.finditer(r"^|[:：]", text):
         rest = text[start.end() :]
-        if words(rest) == said.split() or (is_cut and is_part_of(rest, said)):
+        if spaced_words(rest) == said or (is_cut and is_part_of(rest, said)):
             text = text[: start.end()]
             break
     text = IN_QUOTATION_MARKS.sub(lambda quote: "" if is_part_of(quote[0], said) else quote[0], text)

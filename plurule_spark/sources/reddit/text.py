@@ -15,18 +15,16 @@ GONE = re.compile(
 TEAM_SUFFIX = "-modteam"
 
 # No pattern looks past a second opening mark, so a text of nothing but such marks takes linear time.
+# Each comes with a mark that a text must have for it to match, which is far quicker to look for.
 STEPS = [
-    (re.compile(pattern, flags), replacement)
-    for pattern, flags, replacement in [
-        (r"<[^<>]+>", 0, ""),
-        (r"\[([^\[\]]+)\]\([^)]{1,2000}+\)", 0, r"\1"),
-        (r"https?://\S+", 0, ""),
-        (r"\*\*([^*]+)\*\*", 0, r"\1"),
-        (r"\*([^*]+)\*", 0, r"\1"),
-        (r"^#+\s*", re.MULTILINE, ""),
-        (r"```.*?```", re.DOTALL, ""),
-        (r"`([^`]+)`", 0, r"\1"),
-    ]
+    ("<", re.compile(r"<[^<>]+>"), ""),
+    ("](", re.compile(r"\[([^\[\]]+)\]\([^)]{1,2000}+\)"), r"\1"),
+    ("://", re.compile(r"https?://\S+"), ""),
+    ("**", re.compile(r"\*\*([^*]+)\*\*"), r"\1"),
+    ("*", re.compile(r"\*([^*]+)\*"), r"\1"),
+    ("#", re.compile(r"^#+\s*", re.MULTILINE), ""),
+    ("```", re.compile(r"```.*?```", re.DOTALL), ""),
+    ("`", re.compile(r"`([^`]+)`"), r"\1"),
 ]
 RULE_LABEL = re.compile(r"^(?:Rule\s*\d+(?:\.\d+)*[a-z]?|General)\s*[:.-]\s*(?=\S)", re.IGNORECASE)
 
@@ -48,8 +46,9 @@ def clean(text: str | None) -> str:
 
 def strip_markup(text: str) -> str:
     """Remove HTML tags, Markdown and URLs."""
-    for pattern, replacement in STEPS:
-        text = pattern.sub(replacement, text)
+    for mark, pattern, replacement in STEPS:
+        if mark in text:
+            text = pattern.sub(replacement, text)
     return text
 
 
