@@ -1,5 +1,6 @@
 """What the suites share: the corpus, scratch workspaces, timers and the printed table."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from plurule_spark.spark import session
 
 PLURULE = str(Path(sys.executable).with_name("plurule"))
 CORES = session.local_cores(config.load().spark)
+RELEASED = "fa99a39"
 TINY_MEGABYTES = 20  # just enough to hold a moderator's reply, so that both passes run
 
 
@@ -96,3 +98,20 @@ def as_long(work: str, ours: float, name: str, baseline: float) -> None:
 def as_fast(work: str, ours: float, name: str, baseline: float) -> None:
     """Print a row that gives our speed as a multiple of the baseline's."""
     row(work, f"{ours:.1f} s", f"{name}: {baseline:.1f} s", f"{baseline / ours:.2f} times as fast")
+
+
+def released_code(bench: Bench) -> Path:
+    """A copy of version 0.1.0, the baseline where there is no peer. Run it with this folder as PYTHONPATH."""
+
+    def write(folder: Path) -> None:
+        archive = subprocess.run(
+            ["git", "archive", RELEASED], cwd=Path(__file__).parent.parent, capture_output=True, check=True
+        )
+        subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
+
+    return corpus.made_once(bench.root / RELEASED, write)
+
+
+def released_plurule(bench: Bench, *arguments: object) -> None:
+    """Run version 0.1.0's command."""
+    run([PLURULE, *arguments], env=os.environ | {"PYTHONPATH": str(released_code(bench))})

@@ -51,6 +51,8 @@ def test_pairing_agrees_with_the_plain_rule(seed):
         row | {"id": f"x{row['id']}", "parent_id": None, "depth": 0, "submission_id": "p2"} for row in comments
     ]
     rows = rng.sample(comments + strangers, 2 * len(comments))
-    pairs = pair_discussions(pa.Table.from_pylist(replies), pa.Table.from_pylist(rows, schema_of(ThreadComment))).to_pylist()
+    pairs = pair_discussions(
+        pa.Table.from_pylist(replies), pa.Table.from_pylist(rows, schema_of(ThreadComment))
+    ).to_pylist()
     found = [(row["violating_thread_ids"], row["compliant_thread_ids"], row["common_ancestors"]) for row in pairs]
     assert found == plain_pairs(comments, replies)
