@@ -7,6 +7,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -14,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
 
-from plurule_spark.dataset.anonymous import CLUSTER_FIELDS, anonymiser, community_name
+from plurule_spark.dataset.anonymous import CLUSTER_FIELDS, accounts_of, anonymiser, community_name, hider
 from plurule_spark.report.findings import ScoredRun
 from plurule_spark.schema.instance import SIDES, Instance, Side
 from plurule_spark.schema.runs import Prediction
@@ -70,10 +71,15 @@ def answers_of(scored: ScoredRun, instances: Sequence[Instance]) -> Answers:
     }
 
 
+@lru_cache(maxsize=1)  # instances without text have no accounts, and repeat their communities' rules
+def readable_without(accounts: frozenset[str]) -> Callable[[str], str]:
+    """A function that gives a text as Reddit shows it, less mentions and these accounts' names."""
+    hide = hider(accounts)
+    return cache(lambda text: hide(ENTITY.sub(lambda entity: html.unescape(f"&{entity[1]}"), text)))
+
+
 def readable(instance: Instance) -> Callable[[str], str]:
-    """A function that gives a text as Reddit shows it, less the names of accounts."""
-    hide = anonymiser(instance)
-    return lambda text: hide(ENTITY.sub(lambda entity: html.unescape(f"&{entity[1]}"), text))
+    return readable_without(frozenset(accounts_of(instance)))
 
 
 def community_of(instance: Instance) -> dict[str, Any]:

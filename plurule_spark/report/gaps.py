@@ -1,7 +1,7 @@
 """Paired differences between runs, computed as `plurule compare` computes them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -30,6 +30,12 @@ class Gap:
     difference: Estimate
     p_value: float
     is_real: bool
+
+    def mirrored(self) -> "Gap":
+        """The second run minus the first."""
+        value, low, high = (0 - number for number in self.difference)  # a plain minus would give -0.0
+        swapped = replace(self, first=self.second, second=self.first, level=self.second_level, second_level=self.level)
+        return replace(swapped, difference=Estimate(value, high, low))
 
 
 def gap(

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import partial
 from importlib import resources
 from typing import Any
@@ -12,7 +11,6 @@ import jinja2
 
 from plurule_spark import __version__
 from plurule_spark.dataset.anonymous import CLUSTER_FIELDS
-from plurule_spark.evaluate.bootstrap import Estimate
 from plurule_spark.evaluate.metrics import METRICS
 from plurule_spark.release.card import LIMITS
 from plurule_spark.report.browser import Browser, Sample, script_json
@@ -43,12 +41,6 @@ def asset(name: str) -> str:
     return (resources.files(__package__) / "web" / name).read_text("utf-8")
 
 
-def mirrored(gap: Gap) -> Gap:
-    """The second run minus the first."""
-    value, low, high = (0 - number for number in gap.difference)  # a plain minus would give -0.0
-    return replace(gap, first=gap.second, second=gap.first, difference=Estimate(value, high, low))
-
-
 def gap_data(gap: Gap) -> dict[str, Any]:
     """A gap as the script takes it. Its numbers are rounded here, as JavaScript would round a half the other way."""
     return {
@@ -77,7 +69,7 @@ def split_data(split: SplitContent) -> dict[str, Any]:
         }
         for standing in (split.ranking.standings if split.ranking else [])
     ]
-    gaps = [gap_data(own) for gap in split.gaps for own in (gap, mirrored(gap))]
+    gaps = [gap_data(own) for gap in split.gaps for own in (gap, gap.mirrored())]
     return {"name": split.name, "runs": runs, "gaps": gaps}
 
 

@@ -21,7 +21,7 @@ class Standing:
     level: str
     accuracy: Metric
     to_best: Gap | None  # this run minus the first
-    to_next: Gap | None  # this run minus the one below it
+    to_next: Gap | None  # this run minus the ranked one below it
     tokens_in: int  # of all its levels
     tokens_out: int
     dollars: float | None  # where a price is known
@@ -50,28 +50,39 @@ def dollars_for(scored: ScoredRun, tokens_in: int, tokens_out: int) -> float | N
     return float(tokens_in * price["input"] + tokens_out * price["output"]) / 1e6
 
 
+def is_sample(scored: ScoredRun, runs: Sequence[ScoredRun]) -> bool:
+    """Whether the run scored too few instances to be ranked among these."""
+    return bool(2 * scored.run.instances < max(other.run.instances for other in runs))
+
+
+def best_first(runs: Sequence[ScoredRun]) -> list[ScoredRun]:
+    """The runs by accuracy, with the samples last."""
+    return sorted(runs, key=lambda scored: (is_sample(scored, runs), -(accuracy_of(scored).value or 0)))
+
+
 def standings_of(runs: Sequence[ScoredRun], settings: Settings) -> list[Standing]:
-    def is_sample(scored: ScoredRun) -> bool:
-        return bool(2 * scored.run.instances < max(other.run.instances for other in runs))
+    positions = {scored.run.run_id: position for position, scored in enumerate(runs)}
 
     def between(first: ScoredRun, second: ScoredRun) -> Gap | None:
+        # Each order has its own resamples. That of `all_gaps` is used, so the page has one interval for a pair.
+        if positions[first.run.run_id] > positions[second.run.run_id]:
+            found = between(second, first)
+            return found.mirrored() if found else None
         return gap(first, second, (first.level, second.level), settings)
 
-    def order(scored: ScoredRun) -> tuple[bool, float]:
-        return is_sample(scored), -(accuracy_of(scored).value or 0)
-
-    ordered, standings = sorted(runs, key=order), []
+    ordered, standings = best_first(runs), []
+    accuracies = [accuracy_of(scored).value for scored in ordered if not is_sample(scored, runs)]
     for position, scored in enumerate(ordered):
         tokens_in = sum(row.prompt_tokens for row in scored.predictions)
         tokens_out = sum(row.completion_tokens for row in scored.predictions)
         standing = Standing(
-            rank=None if is_sample(scored) else 1 + sum(order(other) < order(scored) for other in runs),
+            rank=None if is_sample(scored, runs) else 1 + accuracies.index(accuracy_of(scored).value),
             run_id=scored.run.run_id,
             name=scored.run.title,
             level=scored.level,
             accuracy=accuracy_of(scored),
             to_best=between(scored, ordered[0]) if position else None,
-            to_next=between(scored, ordered[position + 1]) if scored is not ordered[-1] else None,
+            to_next=between(scored, ordered[position + 1]) if position + 1 < len(accuracies) else None,
             tokens_in=tokens_in,
             tokens_out=tokens_out,
             dollars=dollars_for(scored, tokens_in, tokens_out),
@@ -85,8 +96,8 @@ def standings_of(runs: Sequence[ScoredRun], settings: Settings) -> list[Standing
 def finding(standings: Sequence[Standing], split: str) -> str:
     """Which run leads, and whether its lead is more than chance."""
     best, *others = [standing for standing in standings if standing.rank]
-    lead = "has the highest accuracy" if others else "has an accuracy"
-    sentences = [f"On {split}, {best.name} {lead} of {Score.of(best.accuracy)} at the {best.level} level."]
+    lead = "has the highest accuracy:" if others else "has an accuracy of"
+    sentences = [f"On {split}, {best.name} {lead} {Score.of(best.accuracy)} at the {best.level} level."]
     if others and (found := best.to_next):
         second = others[0].name
         if others[0].level != best.level:
@@ -113,11 +124,11 @@ def gap_cells(found: Gap | None) -> list[object]:
 
 def ranking_table(standings: Sequence[Standing], runs: Sequence[ScoredRun]) -> Table:
     by_id = {scored.run.run_id: scored for scored in runs}
-    header = ["Model", "Rank", "Level", "Accuracy", "To the best", "Real gap to the best", "To the next"]
+    header = ["Model", "Rank", "Accuracy", "Level", "To the best", "Real gap to the best", "To the next"]
     header += ["Real gap to the next", "Instances", "Coverage, %", "Tokens in", "Tokens out", "Dollars"]
     rows = [
         [
-            *(by_id[row.run_id].label, row.rank, row.level, Score.of(row.accuracy)),
+            *(by_id[row.run_id].label, row.rank, Score.of(row.accuracy), row.level),
             *gap_cells(row.to_best),
             *gap_cells(row.to_next),
             *(row.accuracy.instances, 1000 * row.accuracy.instances // by_id[row.run_id].run.split_instances / 10),
@@ -125,7 +136,9 @@ def ranking_table(standings: Sequence[Standing], runs: Sequence[ScoredRun]) -> T
         ]
         for row in standings
     ]
-    note = "Each run at its highest level, in percent, with paired differences in points and 95% intervals."
+    note = "Each run at its highest level, in percent, with 95% intervals."
+    if len(standings) > 1:
+        note += " To the best and to the next are paired differences, in points."
     if any(row.tokens_in for row in standings):
         note += " Tokens and dollars are for all of a run's levels, cached answers included."
     if any(row.rank is None for row in standings):

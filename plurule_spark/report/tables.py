@@ -116,9 +116,9 @@ def failure_table(runs: Sequence[ScoredRun]) -> Table:
             shown, wanted = (int(found.get(name) or 0) for name in IMAGES)
             if any(shares) or shown < wanted:
                 rows.append([scored.label, context, *shares, shown, wanted])
-    note = "Percent of questions. Each kind counts as wrong, except a label that followed a cut-off text."
+    note = "Percent of questions, and counts of images. A question with no label counts as wrong."
     header = ["Model", "Level", *SHARES.values(), *IMAGES.values()]
-    table = Table("failures", "Answers that gave no label", header, rows, note, keys=2)
+    table = Table("failures", "Missing labels, cut texts and missing images", header, rows, note, keys=2)
     return table.with_columns([column for column in range(len(header)) if any(row[column] for row in rows)])
 
 

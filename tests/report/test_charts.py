@@ -22,7 +22,6 @@ from plurule_spark.report.findings import ScoredRun
 from plurule_spark.schema.build import Membership
 from plurule_spark.schema.instance import EVIDENCE, OTHER
 from plurule_spark.schema.runs import Metric, Prediction
-from tests.report.test_page import chromium, visit  # noqa: F401
 
 MARKUP = '</svg><img src=x onerror="document.title=1"> $\\x{ & 5%'
 RIGHT, WRONG, NO_RULE = "(a)", "(b)", "(c)"
@@ -115,7 +114,7 @@ def test_every_chart_has_its_files_and_a_bounded_size(every_chart):
 
 
 @pytest.mark.parametrize("width", [390, 1200])
-def test_a_browser_shows_legible_labels_and_each_marks_value(every_chart, visit, tmp_path, width):  # noqa: F811
+def test_a_browser_shows_legible_labels_and_each_marks_value(every_chart, visit, tmp_path, width):
     body = "".join(f'<figure id="{chart.name}" style="margin:12px">{chart.html}</figure>' for chart in every_chart)
     (tmp_path / "charts.html").write_text(f'<!doctype html><meta charset="utf-8"><title>Charts</title>{body}', "utf-8")
     page = visit(tmp_path / "charts.html", width=width)

@@ -3,12 +3,11 @@
 import itertools
 import os
 import random
-import shutil
 import time
 from urllib.parse import unquote, urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from plurule_spark.api import PluRule
 from plurule_spark.demo.sample import load_sample
@@ -90,33 +89,6 @@ def project(tmp_path_factory):
         job.write_arrow("responses", to_table([Response("key", "stop", f"some_fern {MARKUP} {LONG}")], Response))
     project.report()
     return project
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
-
-
-@pytest.fixture
-def visit(chromium):
-    """Open a page anew. The test fails if the page logs anything or asks the network."""
-    problems = []
-
-    def visit(path, view="", width=1280):
-        page = chromium.new_page(viewport={"width": width, "height": 800})
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
-        page.goto(f"file://{path}#{view}")
-        return page
-
-    yield visit
-    for context in chromium.contexts:
-        context.close()
-    assert problems == []
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ from plurule_spark.release.importing import save_release
 from plurule_spark.report import gaps
 from plurule_spark.report.aliases import read_aliases
 from plurule_spark.report.cells import Score, Table, cell_text
+from plurule_spark.report.figures import scores
 from plurule_spark.report.findings import scored_runs
 from plurule_spark.report.formats import csv_file, markdown
 from plurule_spark.report.funnel import funnel_tables
@@ -108,6 +109,27 @@ def test_a_ranking_tells_a_real_gap_from_chance_and_does_not_rank_a_sample(conte
     assert second.to_best.difference.value == pytest.approx(second.accuracy.value - first.accuracy.value)
     assert not second.to_best.is_real and poor.to_best.is_real and lucky.to_best.instances == 5
     assert ranking.finding.startswith(f"On test, {first.name} has the highest") and "be chance" in ranking.finding
+
+
+def test_the_last_ranked_run_has_no_gap_to_a_sample(content):
+    assert [row.to_next is None for row in content.splits[0].ranking.standings] == [False, False, True, True]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_pair_of_runs_has_one_interval_whichever_comes_first(project, content, seed):
+    settings = PluRule(project.place, settings={"seed": seed, "eval.resamples": 1000}).settings
+    runs = [run_named(content, name) for name in ("close", "good")]
+    first, second = rank(runs, settings).standings
+    assert first.to_next == second.to_best.mirrored()
+    assert {first.to_next.difference, second.to_best.difference} & {
+        gap.difference for gap in gaps.all_gaps(runs, settings)
+    }
+
+
+def test_a_lucky_sample_does_not_take_a_ranked_runs_place_in_the_charts(content, monkeypatch):
+    monkeypatch.setattr(scores, "MAX_RUNS", 3)
+    chart = scores.mistake_charts(content.splits[0].runs, tables_of(content)["confusions_test"])[0]
+    assert "poor" in chart.html and "lucky" not in chart.html and "first 3 of the ranking" in chart.caption
 
 
 def test_every_gap_is_that_of_compare(project, content):
