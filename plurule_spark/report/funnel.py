@@ -53,7 +53,7 @@ def settings_behind(workspace: Workspace, reason: str, meaning: str) -> str:
     parts = []
     for key in [*SETTING.findall(meaning), *OTHER_SETTINGS.get(reason, [])]:
         if isinstance(value := used.get(key), list):
-            parts.append(f"{key} = {', '.join(map(str, value))}")
+            parts.append(f"{key} = a list of {len(value)}")  # it may name accounts, as that of bots does
         elif value is not None:
             parts.append(f"{key} = {str(value).lower() if isinstance(value, bool) else value}")
     return "; ".join(parts)

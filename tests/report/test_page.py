@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import tarfile
 import time
 from urllib.parse import unquote, urlsplit
 
@@ -19,7 +20,7 @@ from plurule_spark.schema.instance import NO_RULE, SIDES, Instance
 from plurule_spark.schema.responses import Response
 from plurule_spark.schema.runs import Prediction
 from tests import rows
-from tests.helpers import plurule
+from tests.helpers import ROOT, plurule
 
 MARKUP = '</script><img src=x onerror="document.title=1"><!-- $\\input{x} & 5%'
 OPTIONS = ["Be kind", "No advertising", NO_RULE]
@@ -264,6 +265,13 @@ def test_a_sample_has_the_instances_of_a_run_on_a_few(tmp_path, visit, monkeypat
 def test_a_workspace_without_runs_has_no_controls_for_them(tmp_path, visit):
     page = visit(project_of(tmp_path, INSTANCES[:2]).report())
     assert count(page) == 2 and page.locator("[name=first], [name=split], .finding, .pager").count() == 0
+
+
+def test_the_whole_funnel_is_open(tmp_path, visit):
+    with tarfile.open(ROOT / "tests/storage/format_1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    page = visit(PluRule(tmp_path / "workspace").report(tmp_path / "report"))
+    assert page.locator("#funnel tr:visible").count() > 25
 
 
 def test_the_demos_page_has_the_models_texts_and_names_no_account(finished_demo, visit):

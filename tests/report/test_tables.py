@@ -10,6 +10,7 @@ import subprocess
 import tarfile
 import time
 from collections import Counter
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -24,7 +25,7 @@ from plurule_spark.report.cells import Score, Table, cell_text
 from plurule_spark.report.figures import scores
 from plurule_spark.report.findings import scored_runs
 from plurule_spark.report.formats import csv_file, markdown
-from plurule_spark.report.funnel import funnel_tables
+from plurule_spark.report.funnel import funnel_tables, settings_behind
 from plurule_spark.report.latex import latex
 from plurule_spark.report.ranking import rank
 from plurule_spark.report.sections import report_content
@@ -203,6 +204,12 @@ def test_the_funnel_follows_one_unit_at_a_time_and_gives_each_loss_in_words(buil
     assert losses.keys() >= {reason for record in stages.values() for reason in record.dropped}
     assert losses["thread_too_deep"]["Setting"] == "threads.max_depth = 5"
     assert losses["no_compliant_thread"]["Why"].startswith("No clean, unanswered comment")
+
+
+def test_the_funnel_does_not_name_the_accounts_in_a_setting():
+    record = SimpleNamespace(fingerprint={"candidates.bot_names": ["bot", "some_fern"]})
+    workspace = SimpleNamespace(manifest=SimpleNamespace(stages={"mod_replies": record}))
+    assert settings_behind(workspace, "bot", "A bot (candidates.bot_names).") == "candidates.bot_names = a list of 2"
 
 
 def test_aliases_from_columns_are_those_from_whole_instances(built, tmp_path):
