@@ -17,6 +17,7 @@ SUITES = {
     "judge": "judge",
     "report": "report",
     **dict.fromkeys(["hydrate", "readers", "layouts", "wanted_ids"], "scanning"),
+    "new_month": "incremental",
     "parquet": "parquet",
     "trees": "trees",
     "matching": "matching",

@@ -207,6 +207,30 @@ def reading(path: Path) -> IO[bytes]:
     return io.BufferedReader(zstandard.ZstdDecompressor(max_window_size=2**31).stream_reader(path.open("rb")), 1 << 20)
 
 
+def with_late_replies(source: Path, seed: int) -> Path:
+    """A copy in which each month also has notices in discussions of the month before, and five in older ones."""
+
+    def write(folder: Path) -> None:
+        rng, posts, number = random.Random(seed), [], 36**7
+        for submissions in sorted(source.glob("RS_*")):
+            shutil.copy(submissions, folder)
+            comments = Path(shutil.copy(submissions.with_name(submissions.name.replace("RS_", "RC_")), folder))
+            own = [json.loads(line) for line in reading(submissions)]
+            answered = posts[-50:] + rng.sample(posts, min(5, len(posts)))
+            late = []
+            for post in answered:
+                number += 1
+                name = post["subreddit"]
+                notice = {"id": base36(number), "link_id": f"t3_{post['id']}", "parent_id": "t1_0", "subreddit": name}
+                notice |= {"author": f"{name}-ModTeam", "body": "Removed.", "distinguished": "moderator"}
+                late.append(json.dumps(notice | {"created_utc": own[0]["created_utc"]}) + "\n")
+            with comments.open("ab") as file:
+                file.write(zstandard.compress("".join(late).encode()))
+            posts += own
+
+    return made_once(source.with_name(f"{source.name}-late-replies"), write)
+
+
 def small_window_copy(source: Path) -> Path:
     """A copy of the comment dumps with an 8 MiB window, for readers that refuse the real one."""
 

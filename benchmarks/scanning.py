@@ -18,8 +18,8 @@ from plurule_spark.release.importing import save_release
 from plurule_spark.schema.instance import NO_RULE, Instance
 from plurule_spark.sources.dumps.find import find_dumps
 from plurule_spark.sources.dumps.scan import Scanner
-from plurule_spark.sources.dumps.search import IdSearch, keys_of
-from plurule_spark.sources.dumps.selections import WantedIds
+from plurule_spark.sources.dumps.search import keys_of
+from plurule_spark.sources.dumps.wanted import Wanted
 from plurule_spark.sources.rules import RuleEntry, numbered_rules
 from plurule_spark.storage.workspace import Workspace
 
@@ -110,7 +110,7 @@ def wanted_ids(bench: Bench) -> None:
 
     def second_pass(keys: np.ndarray) -> None:
         with (job := bench.project().job()).writing():
-            Scanner(job, "comments", {}).scan(dumps, WantedIds(IdSearch("link_id", keys)), "", job.settings.scan)
+            Scanner(job, "comments", {}).scan_for_ids(dumps, Wanted("link_id", keys), job.settings.scan)
 
     every = np.union1d(present, absent)
     in_session(bench, bench.monthly(TINY_MEGABYTES))

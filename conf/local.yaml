@@ -11,7 +11,6 @@ spark:                        # cores and memory apply only to the local session
 scan:
   max_unreadable_share: 0.01  # of one file's lines; above it the run fails
   max_line_mb: 64
-  group_mb: 1024              # compressed megabytes per core between commits
 
 archive:                      # Arctic Shift's API, for hydrate without dumps, fetch-rules and fetch-dumps
   url: https://arctic-shift.photon-reddit.com
@@ -27,6 +26,7 @@ subreddits:
 candidates:
   after: null                 # keep replies made on or after this date (UTC), such as 2026-01-01
   before: null                # keep replies made before this date (UTC), such as 2023-03-01
+  max_discussion_days: 28     # drop a reply made longer than this after its post; null: no limit
   bot_names: [bot, automod, modteam, removal, helper, reminder, converter, translator]
   team_notices: true          # a NAME-ModTeam account is no bot, whatever bot_names says
   allow_unknown_edits: false  # build from Parquet that has no edited column; the audit counts those instances

@@ -2,6 +2,7 @@
 
 candidates:
   before: 2023-03-01
+  max_discussion_days: null
   team_notices: false
 
 match:

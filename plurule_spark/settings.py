@@ -41,7 +41,6 @@ class Spark(Struct):
 class Scan(Struct):
     max_unreadable_share: Share
     max_line_mb: Count
-    group_mb: Amount
 
 
 class ArchiveSettings(Struct):
@@ -60,6 +59,7 @@ class Subreddits(Struct):
 class Candidates(Struct):
     after: datetime.date | None
     before: datetime.date | None
+    max_discussion_days: Count | None
     bot_names: list[Name]
     team_notices: bool
     allow_unknown_edits: bool

@@ -1,15 +1,18 @@
-"""A killed driver, a month that comes late, and a full disk. `make test-faults` runs this."""
+"""A killed driver, an executor or a month that comes late, and a full disk. `make test-faults` runs this."""
 
+import bz2
 import random
 import shutil
 import subprocess
 
+import psutil
 import pytest
 
 from plurule_spark.cli import main
+from plurule_spark.sources.dumps.scan_tasks import LEAST_TASK_BYTES
 from plurule_spark.storage.workspace import Workspace
-from tests.clusters import demo_build, instances_in, running, wait_until
-from tests.helpers import PLURULE, plurule, read_zst, write_dump
+from tests.clusters import demo_build, instances_in, running, standalone, wait_until
+from tests.helpers import PLURULE, comment, json_lines, plurule, read_zst, reply, write_dump
 
 WRITING, COMMITTED = "*.parquet", "_delta_log/*0.json"
 # While a table's files are being written, or between its commit and its record in the manifest.
@@ -65,6 +68,44 @@ def test_a_month_added_later_gives_the_instances_of_a_fresh_build(finished_demo,
     assert funnel(workspace) == funnel(finished_demo.place)
     assert Workspace(workspace).manifest.stages["mod_replies"].notes["files_read"] == 1
     assert set(Workspace(workspace).count_by("embeddings", "key").values()) == {1}
+
+
+def test_a_late_executor_gets_work_and_a_crash_loses_only_the_files_in_progress(tmp_path):
+    dumps, workspace, count = tmp_path / "dumps", tmp_path / "workspace", 20
+    dumps.mkdir()
+    # Slow to decode, and large enough for each file to be a task.
+    padding = bz2.compress(json_lines([comment("c1", body=random.Random(0).randbytes(LEAST_TASK_BYTES).hex())]))
+    for number in range(count):
+        (dumps / f"part{number}_comments.bz2").write_bytes(
+            bz2.compress(json_lines([reply(f"m{number}", "c1")])) + padding
+        )
+    arguments = ["--dumps", dumps, "--workspace", workspace, "--until", "mod_replies"]
+
+    def finished():
+        return len(list(workspace.glob("_plurule/scans/mod_replies/staging/receipts/*.json")))
+
+    with standalone(tmp_path) as cluster:
+        early, late = (psutil.Process(worker.pid) for worker in cluster.workers)
+        late.suspend()
+        with cluster.submit(
+            "build", *arguments, options={"scheduler.maxRegisteredResourcesWaitingTime": "1s"}
+        ) as build:
+            wait_until(lambda: build.poll() is not None or finished())
+            (executor,) = (own for own in early.children() if own.name() == "java")
+            executor.suspend()
+            before = finished()
+            late.resume()
+            wait_until(lambda: build.poll() is not None or finished() >= before + 3)
+            assert build.poll() is None, cluster.output()
+            executor.kill()
+            wait_until(lambda: build.poll() is not None or finished() >= before + 5)
+        saved = finished()  # the driver was killed on leaving the block
+        assert before + 5 <= saved < count
+        with cluster.submit("build", *arguments) as build:
+            assert build.wait(600) == 0, cluster.output()
+    record = Workspace(workspace).manifest.stages["mod_replies"]
+    assert record.notes["files_read"] <= count - saved
+    assert (record.kept, record.dropped) == (count, {"not_a_moderator": count})
 
 
 def test_a_full_disk_is_named_and_the_build_resumes(finished_demo, tmp_path):

@@ -19,7 +19,7 @@ class Snapshot:
     def __init__(self, job: Job, tables: Sequence[str]) -> None:
         self.job, workspace = job, job.workspace
         self.manifest = copy.deepcopy(workspace.manifest)
-        self.ledgers = {table: workspace.ledger(table) for table in SCANNED_TABLES}
+        self.ledgers = {table: job.ledger(table) for table in SCANNED_TABLES}
         self.versions = {table: workspace.version(table) for table in (*tables, "splits")}
 
     def has_new_scan(self) -> bool:

@@ -11,7 +11,7 @@ from plurule_spark.schema.digest import digest
 from plurule_spark.sources.dumps.find import NAMING, Dump, find_dumps, of_subreddits
 from plurule_spark.sources.dumps.parquet.checks import check_can_build
 from plurule_spark.sources.dumps.records import RECORD_VERSION
-from plurule_spark.sources.dumps.scan import must_read_again
+from plurule_spark.sources.dumps.scan_plan import must_read_again
 from plurule_spark.sources.rules import find_rule_files
 from plurule_spark.storage.ledger import SCANNED_TABLES, ScannedFile
 from plurule_spark.storage.workspace import Workspace
@@ -36,7 +36,7 @@ class Sources:
         """The table's scanned files that are no longer there and keep their rows, by their source."""
         if self.present_uris is None:
             return {}
-        scanned = self.workspace.ledger(table).files
+        scanned = self.workspace.ledger(table).settled(self.workspace.version(table)).files
         return {source: file for source, file in scanned.items() if file.uri not in self.present_uris}
 
     def describe_dumps(self, table: str) -> dict[str, Any]:

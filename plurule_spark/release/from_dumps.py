@@ -11,6 +11,7 @@ from plurule_spark.schema.tables import ROW_TYPES
 from plurule_spark.sources.dumps.find import Dump, Kind
 from plurule_spark.sources.dumps.month_index import AFTER, MonthIndex
 from plurule_spark.sources.dumps.records import RECORD_VERSION
+from plurule_spark.sources.dumps.wanted import Wanted
 from plurule_spark.storage.funnel import stage_lines
 from plurule_spark.storage.job import Job
 
@@ -54,7 +55,8 @@ def scan_into_table(job: Job, kind: Kind, dumps: Sequence[Dump], wanted: Mapping
     scanner = Scanner(job, kind, notes={})
     # Rows from other files stay, unless their takedown marks were not read.
     earlier = {source for source, file in scanner.ledger.files.items() if file.record_version == RECORD_VERSION}
-    counts = scanner.scan_for_ids(dumps, "id", wanted, job.settings.scan, earlier - {dump.source for dump in dumps})
+    absent = earlier - {dump.source for dump in dumps}
+    counts = scanner.scan_for_ids(dumps, Wanted.of("id", wanted), job.settings.scan, absent)
     record = job.finish(kind, started, scanner.notes, counts=counts, reasons=ID_SCAN_REASONS)
     job.delete_history(kind)
     say("\n".join(stage_lines(kind, record)))

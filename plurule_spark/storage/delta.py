@@ -1,14 +1,18 @@
 """Reading and writing Delta tables without a JVM, through `deltalake`."""
 
+import json
 import os
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
+from deltalake.transaction import AddAction
 
 from plurule_spark import files
+from plurule_spark.storage.ledger import Part
 
 # Databricks turns deletion vectors on, and many readers refuse them.
 TABLE_PROPERTIES = {"delta.enableDeletionVectors": "false", "delta.dataSkippingNumIndexedCols": "0"}
@@ -67,3 +71,12 @@ def write(uri: str, rows: pa.Table, append: bool, replace_where: str | None) -> 
         configuration=TABLE_PROPERTIES if is_new else None,
         storage_options=storage_options(uri),
     )
+
+
+def add_parts(uri: str, parts: Sequence[Part]) -> None:
+    """Commit Parquet files that lie in the table's folder and have its columns."""
+    table, now = open_table(uri), int(time.time() * 1000)
+    actions: Any = [
+        AddAction(part.name, part.size, {}, now, True, json.dumps({"numRecords": part.rows})) for part in parts
+    ]
+    table.create_write_transaction(actions, "append", table.schema())

@@ -1,8 +1,9 @@
 """A command that writes to a workspace: its lease, its writes to tables, and its records in the manifest."""
 
+import re
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +14,10 @@ from plurule_spark.errors import UserError
 from plurule_spark.schema.tables import ROW_TYPES
 from plurule_spark.settings import Settings
 from plurule_spark.spark.compute import Compute, spark_schema
-from plurule_spark.spark.session import spark_address
+from plurule_spark.spark.session import is_databricks, spark_address
 from plurule_spark.storage import delta
 from plurule_spark.storage.lease import Lease
+from plurule_spark.storage.ledger import Ledger, Part
 from plurule_spark.storage.manifest import StageRecord
 from plurule_spark.storage.workspace import Workspace
 
@@ -96,6 +98,66 @@ class Job:
         self.check_lease()
         self.compute.spark.sql(statement.format(table=f"delta.`{self.address(table).replace('`', '``')}`"))
 
+    def replace_rows(self, table: str, keys: "DataFrame", rows: "DataFrame | None" = None) -> None:
+        """In one commit, delete the rows that have a value of `keys`, which is one column, and add `rows`.
+
+        Delta rewrites only the files that hold such a value.
+        """
+        (column,) = keys.columns
+        changes, view = keys.withColumnRenamed(column, "deleted"), f"changes_{uuid.uuid4().hex}"
+        statement = f"MERGE INTO {{table}} old USING {view} new ON old.{column} = new.deleted WHEN MATCHED THEN DELETE"
+        if rows is not None:
+            changes = changes.unionByName(rows, allowMissingColumns=True)
+            names, values = ", ".join(rows.columns), ", ".join(f"new.{name}" for name in rows.columns)
+            statement += f" WHEN NOT MATCHED AND new.deleted IS NULL THEN INSERT ({names}) VALUES ({values})"
+        changes.createTempView(view)
+        try:
+            self.run_sql(statement, table)
+        finally:
+            self.compute.spark.catalog.dropTempView(view)
+
+    def ledger(self, table: str) -> Ledger:
+        """The dump files whose rows are in the latest version of a scanned table."""
+        return self.workspace.ledger(table).settled(self.workspace.version(table))
+
+    def staging(self, table: str) -> str:
+        """The folder for what a scan has finished and not yet committed. Unlike scratch space, it outlives a crash."""
+        return self.workspace.internal_path(f"scans/{table}/staging")
+
+    def selections(self, table: str) -> str:
+        """The folder that holds the ids that a scan wanted, under its selection key."""
+        return self.workspace.internal_path(f"scans/{table}/wanted")
+
+    def can_add_parts(self, table: str) -> bool:
+        """Whether `deltalake` can commit files as they are. A Databricks volume lacks the hard links that it needs."""
+        return not is_databricks() and delta.can_write(self.workspace.table_uri(table))
+
+    def parts_folder(self, table: str) -> str:
+        """Where tasks write the Parquet files for `append_parts`."""
+        return self.workspace.table_uri(table) if self.can_add_parts(table) else f"{self.staging(table)}/parts"
+
+    def prepare_for_parts(self, table: str, schema: pa.Schema, keep_rows: bool) -> None:
+        """Give the table these columns, and empty it unless `keep_rows`."""
+        uri = self.workspace.table_uri(table)
+        if keep_rows and {field.name for field in delta.open_table(uri).schema().fields} >= set(schema.names):
+            return
+        if self.can_add_parts(table):
+            self.check_lease()
+            delta.write(uri, schema.empty_table(), keep_rows, None)
+        else:
+            self.write(table, self.compute.spark.createDataFrame(schema.empty_table()), keep_rows)
+
+    def append_parts(self, table: str, parts: Sequence[Part]) -> None:
+        """Append the Parquet files in one commit. Where they cannot join the table as they are, Spark copies them."""
+        if self.can_add_parts(table):
+            self.check_lease()
+            delta.add_parts(self.workspace.table_uri(table), parts)
+            return
+        folder = re.sub(
+            r"[][{}*?\\]", r"\\\g<0>", spark_address(self.parts_folder(table))
+        )  # Spark reads a glob pattern
+        self.write(table, self.compute.spark.read.parquet(*(f"{folder}/{part.name}" for part in parts)), append=True)
+
     def delete_history(self, table: str) -> None:
         """Delete the files of the table's earlier versions, which can hold text that has since been withdrawn."""
         self.check_lease()
@@ -106,6 +168,8 @@ class Job:
         for name in files.names_in(uri):
             if name.startswith("part-") and name not in current:
                 files.remove(f"{uri}/{name}")
+        for key in set(files.names_in(self.selections(table))) - {self.ledger(table).selection_key}:
+            files.remove(f"{self.selections(table)}/{key}")
 
     def begin(self, table: str) -> None:
         """Mark a table as being written. Until `finish`, readers see its earlier version."""

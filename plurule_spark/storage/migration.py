@@ -23,7 +23,7 @@ MARKED_FROM = 1_698_796_800
 QUESTIONS = {"verdicts": "2ebf0c324cce7468", "clusters": "db8c265c82c31291"}
 QWEN_PROMPT = "Instruct: Which rule is this moderator's comment referring to?\nQuery: "
 # How format 1 worked, where today's default is another.
-FORMAT_1_SETTINGS = {"candidates.team_notices": False, "match.method": "paper"}
+FORMAT_1_SETTINGS = {"candidates.team_notices": False, "candidates.max_discussion_days": None, "match.method": "paper"}
 
 
 def read(uri: str, columns: list[str], condition: str | None = None) -> Iterator[pa.RecordBatch]:

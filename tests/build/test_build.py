@@ -39,7 +39,7 @@ def test_the_demo_has_a_case_for_every_drop_reason(finished_demo):
     refusals = {"private", "banned", "quarantined", "gated", "not_found", "failed_for_now"}
     of_parquet = {"takedowns_unknown", "comment_edits_unknown", "image_unnamed"}
     unseen = {reason.removeprefix("subreddit_") for reason in declared - seen}
-    assert unseen == {"image_try_later", "rejected", "no_verdict", *refusals, *of_parquet}
+    assert unseen == {"image_try_later", "rejected", "no_verdict", "discussion_too_old", *refusals, *of_parquet}
     assert seen <= declared
 
 

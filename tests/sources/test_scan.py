@@ -1,14 +1,19 @@
 """Scans into Delta, with real Spark."""
 
 import json
-import os
 import shutil
+from unittest.mock import Mock
 
 import pyarrow.parquet as pq
 import pytest
 
 from plurule_spark.api import PluRule
 from plurule_spark.errors import UserError, plain_cause
+from plurule_spark.sources.dumps.find import find_dumps
+from plurule_spark.sources.dumps.scan import Scanner
+from plurule_spark.sources.dumps.scan_tasks import LEAST_TASK_BYTES
+from plurule_spark.sources.dumps.wanted import Wanted
+from plurule_spark.storage import delta
 from tests.helpers import comment, reply, write_dump
 
 
@@ -36,25 +41,54 @@ def test_overlapping_added_and_removed_files(spark, tmp_path):
     assert bodies(project, "comments") == [("c1", "[removed]"), ("c2", "old"), ("m1", "stop"), ("m2", "late")]
 
 
-def test_a_cut_off_dump_commits_nothing_and_finished_groups_stay(spark, tmp_path):
-    project, dumps = PluRule(tmp_path / "w", settings={"scan.group_mb": 0}, spark=spark), tmp_path / "dumps"
-    slots = project.job().compute.slots
+def test_a_cut_off_dump_commits_nothing_and_finished_files_are_not_read_again(spark, tmp_path):
+    project, dumps = PluRule(tmp_path / "w", spark=spark), tmp_path / "dumps"
+    slots, padding = project.job().compute.slots, comment("c1", body="x" * LEAST_TASK_BYTES)
     for number in range(slots):
-        write_dump(dumps / f"big{number}_comments.zst", [reply(f"m{number}", "c1", body=os.urandom(500).hex())])
+        write_dump(dumps / f"big{number}_comments.jsonl", [reply(f"m{number}", "c1"), padding])
     small = write_dump(dumps / "small_comments.zst", [reply("last", "c1")])
     whole = small.read_bytes()
     small.write_bytes(whole[:-1])
     with pytest.raises(Exception, match="cut off") as raised:
         project.build(dumps, until="mod_replies")
     assert plain_cause(raised.value).startswith(f"{small} is cut off or damaged")
-    assert len(bodies(project, "mod_replies")) == slots
-    assert "mod_replies" not in project.workspace.manifest.stages
+    assert not bodies(project, "mod_replies") and "mod_replies" not in project.workspace.manifest.stages
 
     small.write_bytes(whole)
     project.settings.scan.max_unreadable_share = 0.5  # a looser limit is no reason to read a file again
     project.build(dumps, until="mod_replies")
     record = project.workspace.manifest.stages["mod_replies"]
-    assert (record.kept, record.notes["files_read"]) == (slots + 1, 1)
+    # The small file began when a core came free, so a large one had finished by then.
+    assert record.kept == slots + 1 and record.notes["files_read"] <= slots
+
+
+def test_a_new_month_adds_to_old_files_through_a_crash_and_a_repeat_rewrites_only_its_parts(job, tmp_path, monkeypatch):
+    def scan(*posts):
+        dumps, notes = find_dumps([str(tmp_path / "dumps")])[0], {}
+        counts = Scanner(job, "comments", notes).scan_for_ids(dumps, Wanted.of("link_id", posts), job.settings.scan)
+        return notes["files_read"], counts[None], counts["duplicate"], counts["not_needed"]
+
+    def parts():
+        return set(delta.open_table(job.workspace.table_uri("comments")).file_uris())
+
+    def add_and_crash(uri, added):
+        add_parts(uri, added)
+        raise KeyboardInterrupt
+
+    write_dump(tmp_path / "dumps/RC_2020-01.zst", [comment("c1", post="p1")])
+    assert scan("p1") == (1, 1, 0, 0)
+    january, add_parts = parts(), delta.add_parts
+    write_dump(tmp_path / "dumps/RC_2020-02.zst", [comment("c2", post="p2"), comment("c3", post="p3")])
+    assert scan("p1", "p2") == (1, 2, 0, 1)
+
+    write_dump(tmp_path / "dumps/RC_2020-03.zst", [comment("c4", post="p3"), comment("c2", post="p2")])
+    for crash in (Mock(side_effect=KeyboardInterrupt), add_and_crash):  # just before the commit, and just after it
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(delta, "add_parts", crash)
+            scan("p1", "p2", "p3")
+    assert scan("p1", "p2", "p3") == (0, 4, 1, 0)
+    assert sorted(job.workspace.arrow("comments", ["id"])["id"].to_pylist()) == ["c1", "c2", "c3", "c4"]
+    assert january < parts()
 
 
 def test_no_rules_and_no_instance_each_end_with_their_cause(spark, tmp_path):
@@ -95,7 +129,7 @@ def test_a_takedown_on_any_copy_holds_and_withdrawn_text_is_stored_nowhere(spark
 def test_a_refused_build_changes_nothing_and_absent_dumps_keep_their_rows(spark, tmp_path, capsys):
     dumps = tmp_path / "dumps"
     project = PluRule(dumps / "run[1] {a,b}*", settings={"seed": 7}, spark=spark)
-    write_dump(dumps / "RC_2020-01.zst", [comment("c1"), reply("m1", "c1")])
+    write_dump(dumps / "RC_2020-01.zst", [comment("c1"), reply("m1", "c1"), comment("c3", post="p3")])
     project.build(dumps, subreddits="garden", until="comments")
     before, bare = state(project), PluRule(project.place, spark=spark)
     write_dump(tmp_path / "other/RC_2020-02.jsonl", b'{"id": "cut')

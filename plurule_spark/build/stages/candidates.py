@@ -36,6 +36,12 @@ def date_checks(after: datetime.date | None, before: datetime.date | None) -> di
     return checks
 
 
+def age_checks(post: Column, max_days: int | None) -> dict[str, Column]:
+    if max_days is None:
+        return {}
+    return {"discussion_too_old": F.col("created_utc") - post.created_utc > max_days * 86_400}
+
+
 def is_by_team() -> Column:
     return F.lower("author").endswith(TEAM_SUFFIX)
 
@@ -79,11 +85,14 @@ def candidates(
     )
     posts = submissions.select(
         F.col("id").alias("submission_id"),
-        F.struct("id", "is_gone", "over_18", "is_crosspost", "is_video", "distinguished", "title").alias("post"),
+        F.struct("id", "is_gone", "over_18", "is_crosspost", "is_video", "distinguished", "title", "created_utc").alias(
+            "post"
+        ),
     )
     checks = {
         "reply_withdrawn": is_withdrawn,
         **date_checks(settings.candidates.after, settings.candidates.before),
+        **age_checks(F.col("post"), settings.candidates.max_discussion_days),
         **comment_checks(F.col("target"), "comment"),
         "comment_not_removed": is_notice_without_removal(F.col("target")) & F.lit(settings.candidates.team_notices),
         "comment_edited": F.col("target.is_edited"),
@@ -125,6 +134,7 @@ STAGE = Stage(
     settings=[
         "candidates.after",
         "candidates.before",
+        "candidates.max_discussion_days",
         "candidates.team_notices",
         "candidates.allow_unknown_edits",
         "match.method",
@@ -137,6 +147,7 @@ STAGE = Stage(
         "reply_withdrawn": "The moderator or Reddit later deleted the reply.",
         "before_start": "The reply was made before candidates.after.",
         "after_cut_off": "The reply was made on or after candidates.before.",
+        "discussion_too_old": "The reply came more than candidates.max_discussion_days after the post.",
         **COMMENT_REASONS,
         "comment_not_removed": "A team account answered a comment that the dump shows as not removed after all.",
         "comment_edited": "The comment was edited, so it may no longer say what the moderator saw.",

@@ -6,8 +6,9 @@ from plurule_spark.build.sources import Sources
 from plurule_spark.build.stage import Stage
 from plurule_spark.errors import UserError
 from plurule_spark.settings import Settings
-from plurule_spark.sources.dumps.scan import SCAN_REASONS, Scanner, selection_key
+from plurule_spark.sources.dumps.scan import SCAN_REASONS, Scanner
 from plurule_spark.sources.dumps.selections import ModeratorReplies
+from plurule_spark.sources.dumps.wanted import selection_key
 from plurule_spark.storage.job import Counts
 
 
@@ -16,7 +17,7 @@ def mod_replies(sources: Sources, scanner: Scanner, notes: dict[str, Any], setti
     team_notices = settings.candidates.team_notices
     # A scan without team notices has the key that it had in format 1, so its files are not read again.
     key = selection_key(bot_names, subreddits, "team notices") if team_notices else selection_key(bot_names, subreddits)
-    counts = scanner.scan(
+    counts = scanner.scan_for_replies(
         sources.dumps_for("mod_replies"),
         ModeratorReplies(bot_names, subreddits, team_notices),
         key,
@@ -38,7 +39,7 @@ STAGE = Stage(
     table="mod_replies",
     function=mod_replies,
     settings=["candidates.bot_names", "candidates.team_notices", "scan.max_unreadable_share"],
-    speed_settings=["scan.max_line_mb", "scan.group_mb"],
+    speed_settings=["scan.max_line_mb"],
     needs=["sources", "scanner", "notes"],
     external_inputs=lambda _, sources: sources.describe_dumps("mod_replies") | {"--subreddits": sources.subreddits},
     reasons={

@@ -10,6 +10,7 @@ from stringzilla import Str
 from plurule_spark.errors import UserError
 from plurule_spark.settings import Scan
 from plurule_spark.sources.dumps.decode import blocks, damaged
+from plurule_spark.sources.dumps.extents import LastTime
 from plurule_spark.sources.dumps.find import Dump
 from plurule_spark.sources.dumps.parquet.read import read_parquet
 from plurule_spark.sources.dumps.records import UNREADABLE, CommentLine, Parser, SubmissionLine
@@ -46,13 +47,14 @@ def read(
     limits: Scan,
     counts: Counter[str],
     on_read: Callable[[int], object] = lambda _: None,
+    last_time: LastTime | None = None,
 ) -> Iterator[list[Any]]:
     """Yield a dump's selected records in lists, and add to `counts` what became of its lines or rows.
 
     If this raises, the caller must discard all that it yielded.
     """
     reader = read_parquet if dump.is_parquet else read_json
-    return reader(dump, selection, limits, counts, on_read)
+    return reader(dump, selection, limits, counts, on_read, last_time=last_time)
 
 
 def read_json(
@@ -62,6 +64,7 @@ def read_json(
     counts: Counter[str],
     on_read: Callable[[int], object] = lambda _: None,
     kept_lines: list[bytearray] | None = None,
+    last_time: LastTime | None = None,
 ) -> Iterator[list[Any]]:
     """Yield a JSON dump's selected records. Their raw lines are appended to `kept_lines`, if it is given."""
     parse, drop_reason = PARSERS[dump.kind], selection.drop_reason
@@ -78,6 +81,8 @@ def read_json(
             count = len(lines)
         else:
             lines = lines_at(buffer, offsets)
+        if last_time:
+            last_time.add_block(buffer, text, count)
         records, was_found = [], offsets is not None
         for line in lines:
             try:

@@ -96,8 +96,8 @@ class IdSearch:
         place = self.keys.searchsorted(key)
         return bool(place < len(self.keys) and self.keys[place] == key)
 
-    def find(self, buffer: bytearray, text: Str) -> tuple[list[int], int]:
-        """An offset inside each line that may be wanted, and how often the field was seen at all."""
+    def find(self, buffer: bytearray, text: Str) -> tuple[list[int], Keys]:
+        """An offset inside each line that may be wanted, and the key of every value that the field was seen with."""
         ends, octets = ends_of(self.needle, text), np.frombuffer(buffer, np.uint8)
         # A field's name is followed by a colon or a space. Any other match is inside some text.
         starts = ends[BEFORE_VALUE.take(octets.take(ends)) == 1] + 1
@@ -115,4 +115,4 @@ class IdSearch:
         zeros = (unquoted - LOW_BITS) & ~unquoted & HIGH_BITS
         values &= ((zeros & -zeros) >> np.uint64(7)) - np.uint64(1)
         # A value behind very wide spacing was not reached, and does not count as seen.
-        return starts[self.holds(values)].tolist(), 0 if steps.any() else len(starts)
+        return starts[self.holds(values)].tolist(), values[:0] if steps.any() else values

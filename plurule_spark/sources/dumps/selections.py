@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from stringzilla import Str
 
 from plurule_spark.settings import Scan
+from plurule_spark.sources.dumps.extents import IdRanges
 from plurule_spark.sources.dumps.records import CommentLine
-from plurule_spark.sources.dumps.search import IdSearch, ends_of, key_column
+from plurule_spark.sources.dumps.search import IdSearch, ends_of, key_column, key_of
 from plurule_spark.sources.reddit.text import is_gone, is_team_account
 
 
@@ -114,31 +115,40 @@ def passing(texts: pa.Array, test: Callable[[str], bool]) -> NDArray[np.bool_]:
 
 
 class WantedIds:
-    """Selects the lines that an `IdSearch` matches."""
+    """Selects the lines that an `IdSearch` matches, and notes in `seen` the range of all the ids that it was shown."""
 
     def __init__(self, search: IdSearch) -> None:
         self.search, self.column = search, search.field
+        self.seen = IdRanges()
         # An `id` can also belong to an award or a crosspost's parent. `link_id` is never nested.
         self.can_be_nested = search.field != "link_id"
 
     def mask(self, values: pa.Array) -> NDArray[np.bool_]:
-        return self.search.holds(key_column(values))
+        self.seen.add(keys := key_column(values))
+        return self.search.holds(keys)
 
     def may_lie_between(self, least: bytes, greatest: bytes) -> bool:
         if self.column == "link_id":
             if not least.startswith(b"t3_") or not greatest.startswith(b"t3_"):
                 return True
             least, greatest = least[3:], greatest[3:]
-        return self.search.may_lie_between(least, greatest)
+        if self.search.may_lie_between(least, greatest):
+            return True
+        self.seen.add_between(least, greatest)
+        return False
 
     def find(self, buffer: bytearray, text: Str, lines: int) -> list[int] | None:
-        offsets, seen = self.search.find(buffer, text)
-        return offsets if seen >= lines else None
+        offsets, keys = self.search.find(buffer, text)
+        self.seen.add(keys)
+        return offsets if len(keys) >= lines else None
 
     def drop_reason(self, line: Any, was_found: bool) -> str | None:
         if was_found and not self.can_be_nested:
             return None
-        return None if getattr(line, self.search.field).removeprefix("t3_") in self.search else ""
+        name = getattr(line, self.search.field).removeprefix("t3_")
+        if not was_found:
+            self.seen.add(np.array([key_of(name)]))
+        return None if name in self.search else ""
 
 
 def is_too_unreadable(counts: Mapping[str, int], limits: Scan) -> bool:

@@ -30,3 +30,11 @@ def test_the_first_day_is_kept_and_the_cut_off_day_is_not(run_stage):
     settings = {"candidates.after": "1970-01-02", "candidates.before": "1970-01-03"}
     found = reasons(run_stage, settings, replies, [comment("c1")])
     assert found == {"early": "before_start", "first": None, "last": None, "late": "after_cut_off"}
+
+
+@pytest.mark.parametrize(("days", "reason"), [(2, "discussion_too_old"), (None, None)])
+def test_a_reply_may_come_up_to_the_limit_after_its_post(run_stage, days, reason):
+    limit = submission().created_utc + 2 * 86_400
+    replies = [reply("last", "c1", created_utc=limit), reply("late", "c1", created_utc=limit + 1)]
+    found = reasons(run_stage, {"candidates.max_discussion_days": days}, replies, [comment("c1")])
+    assert found == {"last": None, "late": reason}

@@ -125,6 +125,11 @@ class ParquetDump:
             return None
         return statistics.min_raw, statistics.max_raw
 
+    def time_bounds(self, group: int) -> tuple[float, float]:
+        """The first and the last time of a row group, or 0 and infinity if the footer does not give them as numbers."""
+        bounds = self.bounds(group, "created_utc")
+        return bounds if bounds and isinstance(bounds[0], int | float) else (0, np.inf)
+
     def has_values(self, name: str) -> bool:
         """Whether the column exists and is not all null, as it is where files with and without it were merged."""
         batches = (batch for group in self.groups for batch in self.batches(group, [name]))
@@ -140,8 +145,7 @@ class ParquetDump:
 
     def refused(self, group: int) -> NDArray[np.bool_]:
         """A mask of a row group's records that may have been taken down without the file showing it."""
-        rows, bounds = self.rows_in(group), self.bounds(group, "created_utc")
-        first, last = bounds if bounds and isinstance(bounds[0], int | float) else (0, np.inf)
+        rows, (first, last) = self.rows_in(group), self.time_bounds(group)
         if last < TAKEDOWNS_MARKED_FROM or self.shows_takedowns:
             return np.zeros(rows, bool)
         if first >= TAKEDOWNS_MARKED_FROM and last < 10**11:

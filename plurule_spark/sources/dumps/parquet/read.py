@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from plurule_spark.errors import UserError
 from plurule_spark.settings import Scan
+from plurule_spark.sources.dumps.extents import LastTime
 from plurule_spark.sources.dumps.find import Dump
 from plurule_spark.sources.dumps.parquet.file import REFUSED, open_parquet
 from plurule_spark.sources.dumps.parquet.lines import lines_of, needed_columns
@@ -40,6 +41,7 @@ def read_parquet(
     counts: Counter[str],
     on_read: Callable[[int], object] = lambda _: None,
     kept_rows: list[pa.RecordBatch] | None = None,
+    last_time: LastTime | None = None,
 ) -> Iterator[list[Any]]:
     """Yield a Parquet dump's selected records, and append their whole rows to `kept_rows`, if it is given."""
     problems: list[str] = []
@@ -48,6 +50,8 @@ def read_parquet(
         columns = needed_columns(source) if kept_rows is None else [*source.stored, *source.partitions]
         for number in source.groups:
             group = RowGroup(source, number)
+            if last_time:
+                last_time.add(source.time_bounds(number)[1])
             for rows in group.rows_at(matching_rows(group, selection, counts), columns):
                 outcomes = records_of(lines_of(source, rows), selection, counts, problems)
                 records = list(compress(outcomes, outcomes))
