@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import zstandard
@@ -211,7 +211,8 @@ def with_late_replies(source: Path, seed: int) -> Path:
     """A copy in which each month also has notices in discussions of the month before, and five in older ones."""
 
     def write(folder: Path) -> None:
-        rng, posts, number = random.Random(seed), [], 36**7
+        rng, number = random.Random(seed), 36**7
+        posts: list[dict[str, Any]] = []
         for submissions in sorted(source.glob("RS_*")):
             shutil.copy(submissions, folder)
             comments = Path(shutil.copy(submissions.with_name(submissions.name.replace("RS_", "RC_")), folder))

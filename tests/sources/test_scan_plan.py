@@ -107,7 +107,7 @@ def test_after_any_changes_the_rows_are_a_fresh_scans_and_no_young_discussion_la
 @pytest.mark.parametrize(("days", "late_post", "reopened"), [(28, 40, 1), (None, 160, 6), (None, 329, 1)])
 def test_a_new_month_reopens_only_the_months_that_can_hold_its_discussions(tmp_path, days, late_post, reopened):
     def write_month(month, *more):
-        ages = [(0, month * 30), (0, 0), *((day, month * 30 + day) for day in (10, 28, 29))]
+        ages = [(0, month * 30), (0, month // 5 * 150), *((day, month * 30 + day) for day in (10, 28, 29))]
         lines = [
             comment(f"c{month}x{number}", None, post_of(post), created_utc=START + (month * 30 + day) * DAY)
             for number, (day, post) in enumerate(ages)
