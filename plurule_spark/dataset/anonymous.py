@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from plurule_spark.dataset.groups import Grouping
 from plurule_spark.schema.instance import OTHER, Instance
 
 HIDDEN = "[user]"
@@ -21,6 +22,11 @@ INVISIBLE = re.compile(r"[\xad\u200b-\u200d\u2060\ufeff]")
 def profile_owner(subreddit: str) -> str | None:
     """The account whose profile this is, if any. Reddit keeps NAME's profile as the subreddit u_NAME."""
     return subreddit[2:] if subreddit.lower().startswith("u_") else None
+
+
+def profiles_in(instances: Iterable[Grouping]) -> dict[str, str]:
+    """The subreddit of each instance that is on a profile, by the instance's id."""
+    return {row.mod_comment_id: row.subreddit for row in instances if profile_owner(row.subreddit)}
 
 
 def profile_aliases(subreddits: Mapping[str, str]) -> dict[str, str]:

@@ -2,24 +2,21 @@
 
 from collections.abc import Sequence
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec import Struct
 
 from plurule_spark.dataset.display import text_table
-from plurule_spark.dataset.groups import Grouping, counted_languages
-from plurule_spark.schema.instance import SPLITS, Picture
+from plurule_spark.dataset.groups import counted_languages
+from plurule_spark.schema.instance import SPLITS
 from plurule_spark.settings import Settings
 from plurule_spark.storage.workspace import Workspace
 
-
-class CountedInstance(Grouping):
-    """The columns of `instances` that the counts need."""
-
-    submission_id: str
-    violating_thread_ids: list[str]
-    compliant_thread_ids: list[str]
-    has_text: bool
-    num_images: int
-    images: list[Picture]
+PLAIN_COLUMNS = (
+    *("split", "submission_id", "subreddit", "subreddit_cluster", "rule", "rule_cluster"),
+    *("language", "has_text", "num_images"),
+)
+LIST_COLUMNS = ("violating_thread_ids", "compliant_thread_ids", "images")
 
 
 class SplitCounts(Struct):
@@ -38,21 +35,33 @@ class SplitCounts(Struct):
     images_had: int
 
 
-def count_split(split: str, rows: Sequence[CountedInstance], languages: set[str]) -> SplitCounts:
+def counted_columns(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The instances among a batch's rows, with each list's length in its place."""
+    kept = batch.filter(batch["split"].is_valid())
+    lengths = {name: kept[name].value_lengths() for name in LIST_COLUMNS}
+    return pa.record_batch({name: kept[name] for name in PLAIN_COLUMNS} | lengths)
+
+
+def total(column: pa.ChunkedArray) -> int:
+    return int(pc.sum(column, min_count=0).as_py())
+
+
+def count_split(split: str, rows: pa.Table, languages: set[str]) -> SplitCounts:
     """Count as the paper does: a comment once for each thread, and a post's images once for each split."""
-    posts = {(row.split, row.submission_id): row for row in rows}.values()
+    posts = pc.binary_join_element_wise(rows["split"], rows["submission_id"], "/")
+    first_of_post = pc.index_in(posts.unique(), posts)
     return SplitCounts(
         split=split,
         instances=len(rows),
-        comments=sum(len(row.violating_thread_ids) + len(row.compliant_thread_ids) for row in rows),
-        images=sum(row.num_images for row in posts),
-        subreddits=len({row.subreddit for row in rows}),
-        subreddit_clusters=len({row.subreddit_cluster for row in rows}),
-        rules=len({(row.subreddit, row.rule) for row in rows}),
-        rule_clusters=len({row.rule_cluster for row in rows}),
-        languages=len({row.language for row in rows} & languages),
-        instances_with_text=sum(row.has_text for row in rows),
-        images_had=sum(len(row.images) for row in posts),
+        comments=total(rows["violating_thread_ids"]) + total(rows["compliant_thread_ids"]),
+        images=total(rows["num_images"].take(first_of_post)),
+        subreddits=len(rows["subreddit"].unique()),
+        subreddit_clusters=len(rows["subreddit_cluster"].unique()),
+        rules=len(pc.binary_join_element_wise(rows["subreddit"], rows["rule"], "/").unique()),
+        rule_clusters=len(rows["rule_cluster"].unique()),
+        languages=len(languages.intersection(rows["language"].unique().to_pylist())),
+        instances_with_text=total(rows["has_text"]),
+        images_had=total(rows["images"].take(first_of_post)),
     )
 
 
@@ -60,9 +69,13 @@ def dataset_counts(workspace: Workspace, settings: Settings) -> list[SplitCounts
     """The counts of each split that has instances, and of all splits together."""
     if "instances" not in workspace.manifest.stages:
         return []
-    rows = [row for row in workspace.rows("instances", CountedInstance) if row.split]
-    parts = {split: [row for row in rows if row.split == split] for split in SPLITS} | {"all": rows}
-    return [count_split(split, part, counted_languages(rows, settings)) for split, part in parts.items() if part]
+    batches = list(map(counted_columns, workspace.batches("instances", PLAIN_COLUMNS + LIST_COLUMNS)))
+    if not batches:
+        return []
+    rows = pa.Table.from_batches(batches)
+    languages = counted_languages(rows["language"].to_pylist(), settings)
+    parts = {split: rows.filter(pc.equal(rows["split"], split)) for split in SPLITS} | {"all": rows}
+    return [count_split(split, part, languages) for split, part in parts.items() if len(part)]
 
 
 def dataset_text(workspace: Workspace, settings: Settings) -> str:

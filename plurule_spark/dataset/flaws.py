@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct, convert
+from msgspec import Struct
 
 from plurule_spark.dataset.display import Result
 from plurule_spark.dataset.giveaways import Giveaways, find_giveaways
@@ -50,9 +50,7 @@ class AuditedInstance(Struct, gc=False):
 
 def read_instances(workspace: Workspace) -> list[AuditedInstance]:
     workspace.require("instances")
-    # A batch at a time, as the whole table's dictionaries would take several times the memory of its rows.
-    batches = workspace.batches("instances", AuditedInstance.__struct_fields__)
-    return [row for batch in batches for row in convert(batch.to_pylist(), list[AuditedInstance]) if row.split]
+    return [row for row in workspace.stream("instances", AuditedInstance) if row.split]
 
 
 def instances_by_flaw(rows: list[AuditedInstance]) -> dict[str, list[AuditedInstance]]:
@@ -140,8 +138,9 @@ class Audit(Result):
 
 def audit(workspace: Workspace) -> Audit:
     """Check every instance for every flaw, and measure the giveaways."""
+    workspace.require("instances")
+    giveaways = find_giveaways(workspace)  # first, so that its memory is free again
     rows = read_instances(workspace)
-    giveaways = find_giveaways(workspace)
     found = instances_by_flaw(rows)
     counts = {flaw: len(flawed) for flaw, flawed in found.items()}
     for flaw in COUNTED_BY_COMMENT:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -37,12 +37,12 @@ class Grouping(OptionalGroups):
 
 def groupings(workspace: Workspace) -> list[Grouping]:
     """The instances of every split."""
-    return [row for row in workspace.rows("instances", Grouping) if row.split]
+    return [row for row in workspace.stream("instances", Grouping) if row.split]
 
 
-def counted_languages(dataset: Sequence[Grouping], settings: Settings) -> set[str]:
-    """The languages that have enough instances for a score of their own."""
-    counts = Counter(row.language for row in dataset)
+def counted_languages(languages: Iterable[str | None], settings: Settings) -> set[str]:
+    """Of the instances' languages, those that have enough instances for a score of their own."""
+    counts = Counter(languages)
     return {name for name, count in counts.items() if name and count >= settings.eval.min_language_instances}
 
 

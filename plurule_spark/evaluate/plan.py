@@ -19,6 +19,13 @@ from plurule_spark.settings import Settings
 from plurule_spark.storage.workspace import Workspace
 
 
+class Candidate(msgspec.Struct, gc=False):
+    """The columns of `instances` that decide whether one is asked."""
+
+    mod_comment_id: str
+    has_text: bool
+
+
 def parse_contexts(given: str | Sequence[str]) -> list[str]:
     """The levels that --context names, in their order."""
     text = given if isinstance(given, str) else ",".join(given)
@@ -38,7 +45,7 @@ def plan_run(
         raise UserError(f"{workspace.uri} has no {split} instances. Its splits are: {present}. Choose with --split.")
     if workspace.is_outdated("instances") or workspace.manifest.stages["instances"].interrupted:
         say("These instances are from an earlier build than the tables before them; plurule build updates them.")
-    whole_split = workspace.rows("instances", AnswerKey, split=split)
+    whole_split = workspace.rows("instances", Candidate, split=split)
     excluded_flaws: list[str] = sorted(set(settings.eval.exclude))
     flaws = find_flaws(workspace) if excluded_flaws else {}
     flawed = {name for flaw in excluded_flaws for name in flaws[flaw]}
@@ -49,8 +56,8 @@ def plan_run(
         raise UserError(f"No {split} instance can be put to {description.name}: all lack text or are excluded. {cure}")
     if limit is not None:
         chosen = sorted(usable, key=lambda instance: digest([settings.seed, instance.mod_comment_id]))[:limit]
-    chosen = sorted(chosen, key=lambda instance: instance.mod_comment_id)
-    covered = [versions[split], excluded_flaws, [instance.mod_comment_id for instance in chosen]]
+    ids = sorted(instance.mod_comment_id for instance in chosen)
+    covered = [versions[split], excluded_flaws, ids]
     used = {key: getattr(settings, key) for key in ("seed", "eval", "engine", "openai")}
     run = Run(
         run_id=digest([description.name, description.identity, covered])[:12],
@@ -76,4 +83,5 @@ def plan_run(
         wording=description.wording,
         reader_version=READER_VERSION,
     )
-    return run, chosen
+    keys = workspace.stream("instances", AnswerKey, among=("mod_comment_id", ids), split=split)
+    return run, sorted(keys, key=lambda key: key.mod_comment_id)

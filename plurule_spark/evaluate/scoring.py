@@ -22,7 +22,7 @@ OVERALL = ("all", "all")
 def positions_by_group(
     instances: Sequence[Grouping], dataset: Sequence[Grouping], settings: Settings
 ) -> dict[Group, list[int]]:
-    languages = counted_languages(dataset, settings)
+    languages = counted_languages((row.language for row in dataset), settings)
     in_train = {row.subreddit.lower() for row in dataset if row.split == "train"}
     groups = defaultdict(list)
     for position, row in enumerate(instances):

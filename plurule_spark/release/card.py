@@ -8,9 +8,8 @@ from collections.abc import Collection, Mapping, Sequence
 from plurule_spark import __version__
 from plurule_spark.dataset.counts import SplitCounts
 from plurule_spark.release.provenance import Provenance
-from plurule_spark.release.writing import is_from_team_notice
+from plurule_spark.release.spool import Outline
 from plurule_spark.schema.digest import digest
-from plurule_spark.schema.instance import Instance
 
 CARD = "README.md"
 SIGNATURE = "Exported by plurule-spark"
@@ -51,7 +50,7 @@ EVIDENCE_MEANINGS = {
 }
 
 
-def source_gaps(instances: Sequence[Instance]) -> list[str]:
+def source_gaps(instances: Sequence[Outline]) -> list[str]:
     """The card's sentences on the instances that were built from dumps with too few columns."""
     gaps = {
         "the violation was edited away": sum(row.unknown_edits for row in instances),
@@ -107,7 +106,7 @@ def release_card(counts: Sequence[SplitCounts], has_text: bool, parquet_splits: 
     return "\n".join(lines) + "\n"
 
 
-def date_range(instances: Sequence[Instance]) -> str | None:
+def date_range(instances: Sequence[Outline]) -> str | None:
     """The days in UTC of the first and the last violating comment, if every one has a date."""
     times = [row.violation_utc for row in instances if row.violation_utc is not None]
     if len(times) < len(instances):
@@ -141,7 +140,7 @@ def method_sentences(made_by: Provenance, is_cited: bool) -> list[str]:
     return points
 
 
-def evidence_table(instances: Sequence[Instance]) -> list[str]:
+def evidence_table(instances: Sequence[Outline]) -> list[str]:
     counts = Counter(row.evidence for row in instances)
     return [
         "| Evidence | Meaning | Instances |",
@@ -155,8 +154,8 @@ def evidence_table(instances: Sequence[Instance]) -> list[str]:
 
 
 def own_card(
-    instances: Sequence[Instance],
-    provenances: Mapping[str | None, Provenance],
+    instances: Sequence[Outline],
+    provenances: Mapping[str, Provenance],
     counts: Sequence[SplitCounts],
     has_text: bool,
     parquet_splits: Collection[str],
@@ -166,7 +165,7 @@ def own_card(
     points = [f"The violating comments date from {dates} (UTC)." if dates else "Not every comment's date is known."]
     methods = {" ".join(method_sentences(made_by, split not in by_threshold)) for split, made_by in provenances.items()}
     points += sorted(methods)  # several only where the imported splits come from different builds
-    notices = sum(map(is_from_team_notice, instances))
+    notices = sum(row.team_notice for row in instances)
     points.append(f"{notices:,} of {len(instances):,} instances come from the notices of a moderator team's account.")
     is_mostly_english = sum(row.language == "en" for row in instances) > len(instances) / 2
     limits = [limit for limit in LIMITS if is_mostly_english or limit != MOSTLY_ENGLISH]

@@ -20,9 +20,8 @@ FORMAT_1_PROMPT_KEYS = ("mod_comment_id", "side", "context", "content")  # later
 SPLIT_FILE = re.compile(r"(?P<split>train|val|test)(?:\.parquet|_(?:de)?hydrated_clustered\.json\.zst)")
 
 
-def packed(document: object) -> bytes:
-    """Encode a document as zstd-compressed JSON."""
-    return zstandard.ZstdCompressor(write_checksum=True).compress(msgspec.json.encode(document))
+def compressor() -> zstandard.ZstdCompressor:
+    return zstandard.ZstdCompressor(write_checksum=True)
 
 
 def card_says(place: str, sentence: str) -> bool:
@@ -67,7 +66,7 @@ def looks_like_our_export(name: str, data: bytes) -> bool:
                 and len(lines) == len({line["mod_comment_id"] for line in lines}) * len(SIDES) * len(CONTEXTS)
                 and msgspec.json.Encoder().encode_lines(lines) == data
             )
-        return packed(msgspec.json.decode(zstandard.decompress(data))) == data
+        return compressor().compress(msgspec.json.encode(msgspec.json.decode(zstandard.decompress(data)))) == data
     except (pa.ArrowException, OSError, IndexError, zstandard.ZstdError, msgspec.DecodeError):
         return False
 

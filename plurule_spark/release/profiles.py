@@ -1,12 +1,21 @@
 """Instances from users' profiles, for an export that names no account."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import cast
 
 import msgspec
 from msgspec.structs import replace
 
-from plurule_spark.dataset.anonymous import CLUSTER_FIELDS, cluster_aliases, hider, profile_aliases, profile_owner
-from plurule_spark.release.writing import extras_of
+from plurule_spark.dataset.anonymous import (
+    CLUSTER_FIELDS,
+    cluster_aliases,
+    hider,
+    profile_aliases,
+    profile_owner,
+    profiles_in,
+)
+from plurule_spark.dataset.groups import Grouping
+from plurule_spark.release.spool import extras_of
 from plurule_spark.schema.instance import NO_RULE, Instance
 
 
@@ -36,17 +45,15 @@ def with_alias(instance: Instance, owner: str, alias: str) -> Instance:
     )
 
 
-def without_profile_names(instances: Sequence[Instance]) -> list[Instance]:
-    """The instances, with each profile renamed."""
-    aliases = profile_aliases({instance.mod_comment_id: instance.subreddit for instance in instances})
+def profile_renamer(dataset: Sequence[Grouping]) -> Callable[[Instance], Instance]:
+    """A function that takes the names of the dataset's profiles out of any of its instances."""
+    aliases = profile_aliases(profiles_in(dataset))
     if not aliases:
-        return list(instances)
-    clusters, hide, result = (
-        cluster_aliases(instances, lambda _: []),
-        hider(filter(None, map(profile_owner, aliases))),
-        [],
-    )
-    for instance in instances:
+        return lambda instance: instance
+    clusters = cluster_aliases(cast(Sequence[Instance], dataset), lambda _: [])  # it reads only a Grouping's columns
+    hide = hider(filter(None, map(profile_owner, aliases)))
+
+    def rename(instance: Instance) -> Instance:
         # What an imported file said of the profile is dropped, and the export works it out anew.
         extras = extras_of(instance)
         if owner := profile_owner(instance.subreddit):
@@ -56,7 +63,6 @@ def without_profile_names(instances: Sequence[Instance]) -> list[Instance]:
             extras.pop("file", None)
         names = {field: getattr(instance, field) for field in CLUSTER_FIELDS}
         renamed = {field: clusters.get(name, name) for field, name in names.items()}
-        result.append(
-            replace(instance, **renamed, release_extras=msgspec.json.encode(extras).decode() if extras else None)
-        )
-    return result
+        return replace(instance, **renamed, release_extras=msgspec.json.encode(extras).decode() if extras else None)
+
+    return rename

@@ -197,7 +197,10 @@ def read_release(file: files.File) -> list[Loaded]:
     for buffer, length, _ in blocks(file, MAX_DOCUMENT_BYTES):
         data += memoryview(buffer)[:length]
         if len(data) > MAX_DOCUMENT_BYTES:
-            raise UserError(f"{file.uri} holds over 1 GB of text, so it is no release file. Dumps go to hydrate.")
+            raise UserError(
+                f"{file.uri} holds over 1 GB of text, and import takes up to 1 GB for each split. Build a smaller "
+                "benchmark with instances.max_per_rule, or share it as Parquet. Dumps go to hydrate."
+            )
     try:
         document = Parser(dict[str, Any])(data)
     except UNREADABLE as error:

@@ -2,30 +2,47 @@
 
 import datetime
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 from scipy.spatial.distance import jensenshannon
 
 from plurule_spark.release.reading import PLACEHOLDER
+from plurule_spark.release.spool import Outline, Spool, extras_of, is_from_team_notice
 from plurule_spark.schema.instance import SIDES, Instance
 from plurule_spark.schema.reddit import Comment, Submission
-from plurule_spark.sources.reddit.text import is_team_account
 
 Json = dict[str, Any]
 
 
-def extras_of(instance: Instance) -> Json:
-    """The fields of an imported file that have no column, which an export writes back."""
-    return dict(msgspec.json.decode(instance.release_extras or "{}"))
+class Pieces(NamedTuple):
+    """A value that is given as the pieces of its JSON, since it need not fit in memory."""
+
+    pieces: Iterable[bytes]
 
 
-def is_from_team_notice(instance: Instance) -> bool:
-    """Whether the moderators' reply came from their team's account. An export records it, since it names no author."""
-    if instance.mod_comment and is_team_account(instance.mod_comment.author):
-        return True
-    return bool(extras_of(instance).get("pair", {}).get("team_notice"))
+def pieces_of(value: object) -> Iterable[bytes]:
+    return value.pieces if isinstance(value, Pieces) else [msgspec.json.encode(value)]
+
+
+def array_pieces(values: Iterable[object]) -> Iterator[bytes]:
+    yield b"["
+    for number, value in enumerate(values):
+        if number:
+            yield b","
+        yield from pieces_of(value)
+    yield b"]"
+
+
+def object_pieces(members: Iterable[tuple[str, object]]) -> Iterator[bytes]:
+    yield b"{"
+    for number, (key, value) in enumerate(members):
+        if number:
+            yield b","
+        yield msgspec.json.encode(key) + b":"
+        yield from pieces_of(value)
+    yield b"}"
 
 
 def missing(name: str) -> Json:
@@ -124,20 +141,23 @@ def pair_json(instance: Instance, hydrated: bool) -> Json:
     return pair | {"metadata": facts | extras_of(instance).get("pair", {})}
 
 
-def jsd_from_uniform(instances: Sequence[Instance]) -> float:
+def jsd_from_uniform(instances: Sequence[Outline]) -> float:
     """The Jensen-Shannon divergence of the violated rules' counts from equal counts, in nats."""
     counts = list(Counter(instance.rule for instance in instances).values())
     return 0.0 if len(set(counts)) == 1 else float(jensenshannon(counts, [1] * len(counts)) ** 2)
 
 
-def community_json(instances: Sequence[Instance], rank: int, hydrated: bool) -> Json:
+def community_json(spool: Spool, instances: Sequence[Outline], rank: int, hydrated: bool) -> Pieces:
     """One subreddit's instances as an entry of the authors' `subreddits`."""
-    first = instances[0]
+    first = spool.instance(instances[0])
+    one_of_each_post = spool.instances({instance.submission_id: instance for instance in instances}.values())
+    posts = ((instance.submission_id, post_json(instance, hydrated)) for instance in one_of_each_post)
+    pairs = (pair_json(instance, hydrated) for instance in spool.instances(instances))
     rules = [
         {"subreddit": first.subreddit, "priority": rule.rule_index - 1} | msgspec.to_builtins(rule)
         for rule in first.rules
     ]
-    return {
+    community = {
         "subreddit": first.subreddit,
         "title": first.subreddit_title,
         "description": first.subreddit_description,
@@ -147,46 +167,44 @@ def community_json(instances: Sequence[Instance], rank: int, hydrated: bool) -> 
         "total_thread_pairs": len(instances),
         "jsd_from_uniform": jsd_from_uniform(instances),
         "rules": rules,
-        "submissions": {instance.submission_id: post_json(instance, hydrated) for instance in instances},
-        "thread_pairs": [pair_json(instance, hydrated) for instance in instances],
+        "submissions": Pieces(object_pieces(posts)),
+        "thread_pairs": Pieces(array_pieces(pairs)),
         "rank": rank,
         "subreddit_cluster_id": first.subreddit_cluster_id,
         "subreddit_cluster_label": first.subreddit_cluster,
         "subreddit_cluster_probability": first.subreddit_cluster_probability,
         **extras_of(first).get("subreddit", {}),
     }
+    return Pieces(object_pieces(community.items()))
 
 
-def release_json(instances: Sequence[Instance], provenance: Json, hydrated: bool) -> Json:
-    """One split as the authors' document.
+def release_json(spool: Spool, instances: Sequence[Outline], provenance: Json, hydrated: bool) -> Iterator[bytes]:
+    """One split as the authors' document, in pieces.
 
     An imported split keeps its order and metadata. A built one is ranked by `jsd_from_uniform`, as theirs is.
     """
-    instances = sorted(
-        instances, key=lambda instance: (extras_of(instance).get("position", 0), instance.mod_comment_id)
-    )
+    instances = sorted(instances, key=lambda instance: (instance.position, instance.mod_comment_id))
+    first = spool.instance(instances[0])
     by_subreddit = defaultdict(list)
     for instance in instances:
         by_subreddit[instance.subreddit].append(instance)
     groups = list(by_subreddit.values())
-    if not instances[0].release_extras:
+    if not first.release_extras:
         groups.sort(key=lambda group: (jsd_from_uniform(group), -len(group), group[0].subreddit))
     images = {instance.submission_id: instance.num_images for instance in instances}
-    metadata = extras_of(instances[0]).get("file") or {
+    metadata = extras_of(first).get("file") or {
         "version": "1.1",
-        "split": instances[0].split,
+        "split": first.split,
         "creation_date": str(datetime.date.today()),
         "total_subreddits": len(groups),
         "total_thread_pairs": len(instances),
         "total_submissions": len(images),
         "total_submissions_with_media": sum(map(bool, images.values())),
         "total_media_files": sum(images.values()),
-        "total_comments": sum(len(instance.thread_ids(side)) for instance in instances for side in SIDES),
+        "total_comments": sum(instance.comments for instance in instances),
         **provenance,
     }
     if hydrated:
         metadata.pop("instructions", None)  # they say that the text is yet to be filled in
-    return {
-        "metadata": metadata,
-        "subreddits": [community_json(group, rank, hydrated) for rank, group in enumerate(groups, 1)],
-    }
+    communities = (community_json(spool, group, rank, hydrated) for rank, group in enumerate(groups, 1))
+    return object_pieces([("metadata", metadata), ("subreddits", Pieces(array_pieces(communities)))])

@@ -3,9 +3,10 @@
 import csv
 import io
 import re
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
@@ -13,7 +14,7 @@ import pyarrow.parquet as pq
 
 from plurule_spark import files
 from plurule_spark.errors import UserError
-from plurule_spark.storage.output_folder import OutputFolder
+from plurule_spark.storage.output_folder import Copy, OutputFolder
 
 FORMATS = {"csv": "csv", "tsv": "tsv", "jsonl": "jsonl", "ndjson": "jsonl", "parquet": "parquet"}  # by ending
 # The start of a text that a spreadsheet would run. A negative number is harmless, and must stay a number.
@@ -164,10 +165,15 @@ def unescape_formula(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell, 1) else cell
 
 
+def write_csv(file: IO[str], rows: Iterable[Sequence[object]], delimiter: str = ",") -> None:
+    """Write rows of cells as CSV, in which text stays text."""
+    file.write("\ufeff")  # without the byte order mark, Excel misreads anything but ASCII
+    csv.writer(file, delimiter=delimiter).writerows(map(escape_formula, row) for row in rows)
+
+
 def csv_bytes(rows: Iterable[Sequence[object]], delimiter: str = ",") -> bytes:
-    """Rows of cells as CSV, in which text stays text."""
-    csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(map(escape_formula, row) for row in rows)
-    return text.getvalue().encode("utf-8-sig")  # without the byte order mark, Excel misreads anything but ASCII
+    write_csv(text := io.StringIO(), rows, delimiter)
+    return text.getvalue().encode()
 
 
 def csv_cell(value: object) -> object:
@@ -206,3 +212,12 @@ def write_rows(uri: str, rows: Sequence[Mapping[str, Any]], command: str = "expo
     """Write rows to a file. It replaces only a file that the same command wrote."""
     folder, name = writable_folder(uri, command)
     folder.write({name: encode_rows(uri, rows)}, keep=list(folder.own), version=folder.listing.version)
+
+
+def stream_csv(uri: str, rows: Iterable[Sequence[object]], command: str) -> None:
+    """As `write_rows`, for a CSV file whose rows need not fit in memory. The first row is its header."""
+    folder, name = writable_folder(uri, command)
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="", prefix="plurule-") as file:
+        write_csv(file, rows)
+        file.flush()
+        folder.write({name: Copy.of(file.name)}, keep=list(folder.own), version=folder.listing.version)

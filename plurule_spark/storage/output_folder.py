@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import uuid
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -13,12 +14,23 @@ from msgspec import Struct
 from plurule_spark import files
 from plurule_spark.errors import UserError
 
+BLOCK_BYTES = 1 << 20
+
 
 class Copy(NamedTuple):
-    """A file to copy. It is read only when it is written, since the images do not fit in memory together."""
+    """A file to copy. It is read a block at a time, since it need not fit in memory."""
 
     uri: str
     sha256: str
+
+    @classmethod
+    def of(cls, uri: str) -> "Copy":
+        system, path = files.locate(uri)
+        sha256 = hashlib.sha256()
+        with system.open(path, "rb") as file:
+            while block := file.read(BLOCK_BYTES):
+                sha256.update(block)
+        return cls(uri, sha256.hexdigest())
 
 
 class Listing(Struct):
@@ -68,18 +80,23 @@ class OutputFolder:
         """Read a file of the folder. A missing file gives empty bytes."""
         return files.read_bytes(f"{self.uri}/{name}") if self.system.isfile(f"{self.path}/{name}") else b""
 
+    def hash_of(self, name: str) -> str:
+        """The hash of what `read` would give."""
+        is_file = self.system.isfile(f"{self.path}/{name}")
+        return sha256_of(Copy.of(f"{self.uri}/{name}") if is_file else b"")
+
     def listed(self) -> list[str]:
         """The listed files that are still there, changed or not."""
         return [name for name in self.listing.sha256 if ".." not in name.split("/") and self.exists(name)]
 
     def adopt(self, names: Collection[str]) -> None:
         """Treat these files as the command's own. They were written before listings had hashes."""
-        self.own.update({name: sha256_of(self.read(name)) for name in names if not self.is_link(name)})
+        self.own.update({name: self.hash_of(name) for name in names if not self.is_link(name)})
 
     @cached_property
     def own(self) -> dict[str, str]:
         """The hashes, by name, of the files that the command wrote and that are unchanged since."""
-        now = {name: sha256_of(self.read(name)) for name in self.listed() if not self.is_link(name)}
+        now = {name: self.hash_of(name) for name in self.listed() if not self.is_link(name)}
         return {name: sha256 for name, sha256 in now.items() if sha256 in self.listing.sha256[name]}
 
     def refusal(self, name: str) -> UserError:
@@ -108,7 +125,7 @@ class OutputFolder:
         for name, content in contents.items():
             if name in self.own or not self.exists(name):
                 new[name] = sha256_of(content)
-            elif sha256_of(self.read(name)) != sha256_of(content):  # an equal file will do, and stays the user's
+            elif self.hash_of(name) != sha256_of(content):  # an equal file will do, and stays the user's
                 raise self.refusal(name)
         stale = [name for name in self.own if name not in contents and name not in keep]
         old_and_new = {name: [sha256] for name, sha256 in self.own.items()}
@@ -121,11 +138,31 @@ class OutputFolder:
         for name, sha256 in new.items():
             if self.own.get(name) != sha256:
                 content = contents[name]
-                data = files.read_bytes(content.uri) if isinstance(content, Copy) else content
-                files.write_bytes(f"{self.uri}/{name}", data)
+                if isinstance(content, Copy):
+                    self.copy(content.uri, name)
+                else:
+                    files.write_bytes(f"{self.uri}/{name}", content)
                 self.own[name] = sha256
         self.save(Listing({name: [sha256] for name, sha256 in self.own.items()}, version))
         return stale
+
+    def copy(self, uri: str, name: str) -> None:
+        """Copy a file into the folder. It gets its name only once it is whole."""
+        system, path = files.locate(uri)
+        target = f"{self.path}/{name}"
+        if not files.is_local(self.system):
+            if files.is_local(system):
+                self.system.put_file(path, target)
+            else:  # an image, from one store to another
+                self.system.pipe_file(target, files.read_bytes(uri))
+            return
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        partial = f"{self.path}/.{uuid.uuid4().hex}"
+        try:
+            system.get_file(path, partial)
+            os.replace(partial, target)
+        finally:
+            files.remove(partial)
 
     def save(self, listing: Listing) -> None:
         files.write_bytes(f"{self.uri}/{self.listing_name}", msgspec.json.encode(listing))

@@ -3,11 +3,12 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from plurule_spark import files
 from plurule_spark.errors import UserError
@@ -19,6 +20,8 @@ from plurule_spark.storage.manifest import FORMAT, Manifest, StageRecord
 from plurule_spark.storage.migration import upgrade_ledger, upgrade_manifest
 
 Row = TypeVar("Row")
+Among = tuple[str, Collection[str]]  # a column, and the values to look for in it
+ROWS_PER_STEP = 500  # as dictionaries, rows take many times the memory that they take in Arrow
 # What Spark, Delta and the image store put into the folders that are ours.
 OUR_FILES = re.compile(r"_.*|part-.*\.parquet|[0-9a-f]{64}")
 
@@ -147,16 +150,31 @@ class Workspace:
         """These columns of the rows that have these values, as dictionaries. A missing table has no rows."""
         return [row for batch in self.batches(table, columns, latest=False, **equal) for row in batch.to_pylist()]
 
-    def rows(self, table: str, row_type: type[Row], **equal: str) -> list[Row]:
-        """The rows that have these values, as Structs. The fields of `row_type` name the columns to read."""
-        found = self.select(table, schema_of(cast(type, row_type)).names, **equal)
-        # A column that is newer than a row is null in it, and then takes its default.
-        for field in msgspec.structs.fields(cast(Any, row_type)):
-            if field.default not in (None, msgspec.NODEFAULT):
-                for row in found:
-                    if row.get(field.name, "") is None:
-                        del row[field.name]
-        return msgspec.convert(found, list[row_type])  # type: ignore[valid-type]
+    def stream(self, table: str, row_type: type[Row], among: Among | None = None, **equal: str) -> Iterator[Row]:
+        """The rows that have these values, as Structs, of which only a few are held at a time.
+
+        The fields of `row_type` name the columns to read. `among` gives one of them, with the values to keep.
+        """
+        fields = msgspec.structs.fields(cast(Any, row_type))
+        defaulted = [field.name for field in fields if field.default not in (None, msgspec.NODEFAULT)]
+        batches = self.batches(table, schema_of(cast(type, row_type)).names, latest=False, **equal)
+        if among:
+            column, wanted = among[0], pa.array(list(among[1]), pa.string())
+            batches = (batch.filter(pc.is_in(batch[column], wanted)) for batch in batches)
+        for batch in batches:
+            # A column that is newer than a row is null in it, and then takes its default.
+            with_nulls = [name for name in defaulted if name in batch.schema.names and batch[name].null_count]
+            for start in range(0, len(batch), ROWS_PER_STEP):
+                found = batch.slice(start, ROWS_PER_STEP).to_pylist()
+                for name in with_nulls:
+                    for row in found:
+                        if row[name] is None:
+                            del row[name]
+                yield from msgspec.convert(found, list[row_type])  # type: ignore[valid-type]
+
+    def rows(self, table: str, row_type: type[Row], among: Among | None = None, **equal: str) -> list[Row]:
+        """The rows of `stream` as a list."""
+        return list(self.stream(table, row_type, among, **equal))
 
     def count(self, table: str) -> int:
         """The number of rows in the latest version, from the log alone."""

@@ -14,7 +14,7 @@ from plurule_spark.dataset.questions import CONTEXTS, question_of
 from plurule_spark.evaluate.methods.judge import case_of
 from plurule_spark.evaluate.methods.prompted.examples import ExamplePool
 from plurule_spark.evaluate.methods.prompted.wording import probe_instances
-from plurule_spark.release.exporting import prompt_lines
+from plurule_spark.release.data_files import prompt_lines
 from plurule_spark.release.importing import best_by_id
 from plurule_spark.release.reading import record_of
 from plurule_spark.schema.instance import EVIDENCE, NO_RULE, SIDES, Instance
@@ -71,7 +71,7 @@ def all_that_is_shown(instances, settings):
         [prompt(question) for question in questions],
         [case_of(question) for question in questions],
         [pool.examples_for(question, paper_template()) for question in questions],
-        prompt_lines(instances, settings),
+        [list(prompt_lines(instances, settings, context)) for context in CONTEXTS],
     ]
 
 

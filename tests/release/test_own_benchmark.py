@@ -16,6 +16,7 @@ from plurule_spark.build.tasks.assembling import Parts, assemble
 from plurule_spark.dataset.paper_release import is_paper_release
 from plurule_spark.dataset.versions import split_notes
 from plurule_spark.errors import UserError
+from plurule_spark.release import data_files, reading
 from plurule_spark.release.card import is_unedited
 from plurule_spark.release.reading import record_of
 from plurule_spark.schema.arrow import to_table
@@ -206,3 +207,24 @@ def test_only_whole_splits_of_the_release_are_the_release(released, built, tmp_p
     assert not is_paper_release(project.workspace)
     mixed = card_of(project, tmp_path / "mixed")
     assert "Method `paper`: `Qwen/" in mixed and "Method `cited`" in mixed and "Not every comment's date" in mixed
+
+
+def test_a_large_export_holds_the_same_and_both_verbs_name_the_limit_of_import(built, tmp_path, monkeypatch, capsys):
+    built.project.export(tmp_path / "small", "parquet")
+    monkeypatch.setattr(data_files, "ROWS_PER_BATCH", 2)
+    monkeypatch.setattr(data_files, "MAX_DOCUMENT_BYTES", 100)
+    monkeypatch.setattr(reading, "MAX_DOCUMENT_BYTES", 100)
+    for form in ("release", "parquet"):
+        built.project.export(tmp_path / "large", form)
+    name = "test_dehydrated_clustered.json.zst"
+    assert read_zst(tmp_path / "large" / name) == read_zst(built.release / name)
+    assert pq.read_table(tmp_path / "large/test.parquet") == pq.read_table(tmp_path / "small/test.parquet")
+    assert f"{name} holds over 1 GB of JSON" in "".join(capsys.readouterr())
+    with pytest.raises(UserError, match="up to 1 GB for each split"):
+        PluRule(tmp_path / "w").import_release(tmp_path / "large")
+
+
+def test_rows_can_be_chosen_by_a_set_of_values(built):
+    rows = built.project.workspace.rows("instances", Instance, ("mod_comment_id", {"m1", "m3", "m9"}), split="test")
+    assert [row.mod_comment_id for row in rows] == ["m1"]
+    assert built.project.workspace.rows("instances", Instance, ("mod_comment_id", [])) == []
