@@ -29,17 +29,17 @@ WRITING_VERBS = [
 ]
 
 
-def measure(work: str, *command: object) -> None:
-    """Run a command, and print its row. One that fails gets the last line of its output."""
+def measure(work: str, *command: object, exit_code: int = 0) -> None:
+    """Run a command, and print its row. One that ends with another exit code gets the last line of its output."""
     started = time.perf_counter()
     with tempfile.TemporaryFile("w+") as output:
         process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
+        if process.returncode != exit_code:
             output.seek(0)
             last_line = output.read().strip().rpartition("\n")[2]
-            work += f" (exit code {process.returncode}: {last_line[:40]})"
+            work += f" (exit code {process.returncode}: {last_line[:100]})"
     seconds, cpu_seconds = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
     row(work, f"{seconds:.1f} s", f"{cpu_seconds:.1f} s", f"{usage.ru_maxrss / 1e6:.1f} GB")
 
@@ -55,7 +55,7 @@ def verbs_on(workspace: Path) -> None:
     instance = next(batch for batch in batches if len(batch))[0][0].as_py()
     verb("status")
     verb("show", instance)
-    measure("`show` of an unknown id", PLURULE, "show", f"{instance}unknown", "--workspace", workspace)
+    measure("`show` of an unknown id", PLURULE, "show", f"{instance}unknown", "--workspace", workspace, exit_code=1)
     verb("audit")
     verb("eval --model baseline --limit 1000", "--name", "large-baseline")
     measure("`evaluate(function, limit=1000)` in Python", sys.executable, "-c", EVAL_WITH_TEXT, workspace)

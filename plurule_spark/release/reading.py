@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
+import zstandard
 from msgspec import Meta, Struct
 
 from plurule_spark import files
@@ -17,6 +19,7 @@ from plurule_spark.sources.dumps.records import UNREADABLE, CommentLine, Parser,
 from plurule_spark.sources.reddit.text import language_root
 from plurule_spark.sources.rules import MAX_DOCUMENT_BYTES
 
+ZSTD_HEADER_BYTES = 18
 PLACEHOLDER = "[NEEDS_HYDRATION]"
 Content = dict[str, Any] | str | None
 
@@ -192,15 +195,23 @@ def instances_of(document: dict[str, Any]) -> Iterator[Loaded]:
             yield loaded
 
 
+def check_size(file: files.File, size: int) -> None:
+    if size > MAX_DOCUMENT_BYTES:
+        raise UserError(
+            f"{file.uri} holds over 1 GB of text, and import takes up to 1 GB for each split. Build a smaller "
+            "benchmark with instances.max_per_rule, or share it as Parquet. Dumps go to hydrate."
+        )
+
+
 def read_release(file: files.File) -> list[Loaded]:
+    system, path = files.locate(file.uri)
+    # An export states its size. Any other fault of a file shows when it is read.
+    with suppress(zstandard.ZstdError, OSError):
+        check_size(file, zstandard.frame_content_size(system.cat_file(path, start=0, end=ZSTD_HEADER_BYTES)))
     data = bytearray()
     for buffer, length, _ in blocks(file, MAX_DOCUMENT_BYTES):
         data += memoryview(buffer)[:length]
-        if len(data) > MAX_DOCUMENT_BYTES:
-            raise UserError(
-                f"{file.uri} holds over 1 GB of text, and import takes up to 1 GB for each split. Build a smaller "
-                "benchmark with instances.max_per_rule, or share it as Parquet. Dumps go to hydrate."
-            )
+        check_size(file, len(data))
     try:
         document = Parser(dict[str, Any])(data)
     except UNREADABLE as error:
