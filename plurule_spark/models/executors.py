@@ -8,7 +8,7 @@ import msgspec
 
 from plurule_spark import files
 from plurule_spark.models.catalog import Model
-from plurule_spark.models.request import Request
+from plurule_spark.models.request import Request, in_prefix_order
 from plurule_spark.spark import gpus
 from plurule_spark.spark.compute import Compute
 
@@ -26,11 +26,11 @@ def runs_on_executors(compute: Compute, model: Model) -> bool:
 
 def split_into_shares(requests: dict[str, Request], count: int) -> list[dict[str, Request]]:
     """Deal out blocks of similar requests in turn, so that they share their prefixes and the load is even."""
-    ordered = sorted(requests, key=lambda key: repr(requests[key].parts))
+    ordered = in_prefix_order(requests)
     block = min(MAX_NEIGHBOURS, math.ceil(len(ordered) / count))
     shares: list[dict[str, Request]] = [{} for _ in range(count)]
-    for position, key in enumerate(ordered):
-        shares[position // block % count][key] = requests[key]
+    for position, (key, request) in enumerate(ordered):
+        shares[position // block % count][key] = request
     return shares
 
 

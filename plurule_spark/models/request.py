@@ -90,3 +90,12 @@ class Request(Struct, frozen=True):
         if self.attempt:
             options.append(self.attempt)
         return hashlib.sha256(msgspec.json.encode([model_key, content, options])).hexdigest()
+
+
+def in_prefix_order(requests: dict[str, Request]) -> list[tuple[str, Request]]:
+    """The keys and requests, with those that start alike next to each other, for a model's prefix cache."""
+
+    def content(entry: tuple[str, Request]) -> str:
+        return "".join(part if isinstance(part, str) else part.sha256 for part in entry[1].parts)
+
+    return sorted(requests.items(), key=content)

@@ -13,7 +13,7 @@ from plurule_spark.models.catalog import look_up, resolve
 from plurule_spark.models.cost import input_bound
 from plurule_spark.models.embedder import Embedder, EmbeddingModel
 from plurule_spark.models.executors import split_into_shares
-from plurule_spark.models.request import Message, Request
+from plurule_spark.models.request import Message, Request, in_prefix_order
 from plurule_spark.schema.instance import Picture
 from plurule_spark.schema.responses import Response
 from tests.helpers import ROOT
@@ -51,6 +51,18 @@ def test_conversations_reach_a_model_on_the_executors(job, monkeypatch):
     monkeypatch.delattr(LastLabelModel, "respond")  # only the executors' copy of the class can answer
     responses, stop = ask(job, model, requests, "test")
     assert ([response.label for response in responses], stop) == ([f"({count})" for count in range(5)], None)
+
+
+def test_requests_that_start_alike_are_neighbours_whatever_their_quotes_and_pictures():
+    parts = [
+        ("r/art: don't spam. ", Picture("1.png", "1"), 'A "post"'),
+        ("r/art: don't spam. A comment",),
+        ('r/art: don\'t spam. A "quote"',),
+        ("r/bees: don't spam. A comment",),
+        ('r/bees: don\'t spam. A "quote"',),
+    ]
+    requests = {str(number): Request.of(*own) for number, own in enumerate(parts)}
+    assert [request.text[:5] for _, request in in_prefix_order(requests)] == ["r/art"] * 3 + ["r/bee"] * 2
 
 
 @pytest.mark.parametrize(("count", "tasks"), [(1, 1), (5, 4), (1000, 3)])

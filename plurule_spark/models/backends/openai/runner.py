@@ -19,7 +19,7 @@ from plurule_spark.models.backends.openai.throttle import Throttle
 from plurule_spark.models.backends.openai.truncation import lengthened, may_be_cut
 from plurule_spark.models.cost import Budget, cost_bound, dollars, output_limit
 from plurule_spark.models.pictures import BadImageError
-from plurule_spark.models.request import Request
+from plurule_spark.models.request import Request, in_prefix_order
 from plurule_spark.schema.responses import Response
 
 # What a 400 or a failed response can say about one request, which then fails alone.
@@ -74,8 +74,7 @@ class OpenAIRunner:
             logging.getLogger(name).removeFilter(self.hide_in_log)
 
     def respond(self, requests: dict[str, Request], on_response: OnResponse) -> None:
-        # In order, so that a server's prefix cache sees neighbours together.
-        queue = deque(sorted(requests.items(), key=lambda entry: repr(entry[1].parts)))
+        queue = deque(in_prefix_order(requests))
         answered = []
 
         def work() -> None:
