@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 
 import psutil
 import pytest
+from PIL import Image
 
 from plurule_spark import config
 from plurule_spark.api import PluRule
@@ -14,6 +15,7 @@ from plurule_spark.models.backends.vllm.runner import VllmRunner
 from plurule_spark.models.catalog import resolve
 from plurule_spark.models.cost import Budget
 from plurule_spark.models.request import Message, Request
+from plurule_spark.schema.instance import Picture
 from plurule_spark.schema.responses import Response
 from plurule_spark.schema.runs import Prediction
 from tests.clusters import running, wait_until
@@ -66,6 +68,21 @@ def test_a_system_prompt_and_an_example_are_read_as_transformers_reads_them():
     found, expected = responses
     assert (found.prompt_tokens, found.text) == (expected.prompt_tokens, expected.text)
     assert found.probabilities == pytest.approx(expected.probabilities, abs=0.02)
+
+
+def test_a_label_sees_the_image_that_its_free_text_saw(tmp_path):
+    requests, found = {}, {"vllm": {}, "transformers": {}}
+    for colour in ("red", "blue"):
+        Image.new("RGB", (64, 64), colour).save(tmp_path / colour, "PNG")
+        parts = Picture(f"{colour}.png", colour), "Which colour is this?\n(a) red\n(b) blue"
+        requests[colour] = Request.of(*parts, max_tokens=1, cue="\n\nAnswer:", labels=("(a)", "(b)"))
+    for prefix, chances in found.items():
+        model, responses = resolve(f"{prefix}/{MODEL}", config.load(None, ON_CPU)), []
+        with closing(model.load(str(tmp_path), [], Budget())) as runner:
+            runner.respond(requests, responses.append)
+        chances.update({response.key: response.probabilities[0] for response in responses})
+    assert found["vllm"] == pytest.approx(found["transformers"], abs=0.02)
+    assert found["vllm"]["red"] > found["vllm"]["blue"] + 0.1
 
 
 def test_a_request_that_fails_or_outgrows_the_memory_is_left_unanswered(monkeypatch):

@@ -5,6 +5,7 @@ It is stepped by hand, through parts that vLLM does not promise to keep, so pypr
 lets one bad prompt fail alone, and asks for a label while its free text is still in the prefix cache.
 """
 
+import math
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -16,14 +17,15 @@ from plurule_spark.errors import UnansweredError, UserError
 from plurule_spark.models.backends.base import OnResponse
 from plurule_spark.models.backends.chat import Chat
 from plurule_spark.models.backends.pretrained import PretrainedModel
+from plurule_spark.models.backends.vllm.memory import CacheUse
 from plurule_spark.models.pictures import BadImageError, fit_pictures
-from plurule_spark.models.request import Request
+from plurule_spark.models.request import Request, in_prefix_order
 from plurule_spark.models.weights import gpu_index, hub_revision
 from plurule_spark.schema.responses import Response
 from plurule_spark.spark.tasks import visible_gpus
 
-# Few enough that a second step does not queue until its first has left the cache.
-SPARE_REQUESTS = 16
+SPARE_REQUESTS = 16  # queued beyond what the engine can run at once, so that it never waits for us
+LABEL_PRIORITY = -1  # ahead of any queue, at whose end its prompt would have left the cache
 MAX_IMAGES = 64  # a gallery holds up to 20
 FIT_TO_MEMORY = -1  # as max_model_len: the model's own limit, or as much of it as the GPUs can cache
 
@@ -33,7 +35,7 @@ class ActiveRequest:
     """A request that the engine is working on."""
 
     request: Request
-    prompt: dict[str, Any]
+    prompt: dict[str, Any]  # as `render` gives it, with its images processed
     response: Response
     is_choosing: bool = False
 
@@ -81,6 +83,7 @@ class VllmRunner:
             "max_logprobs": 128,
             "dtype": model.engine.dtype,
             "seed": 0,
+            "scheduling_policy": "priority",
             "generation_config": "vllm",  # not the sampling defaults that a model's maker chose
             "worker_extension_cls": "plurule_spark.models.backends.vllm.worker.Extension",
         }
@@ -107,15 +110,24 @@ class VllmRunner:
         self.engine.engine_core.shutdown()  # frees the GPUs now, as Spark keeps this process
 
     def respond(self, requests: dict[str, Request], on_response: OnResponse) -> None:
-        waiting = deque(sorted(requests.items(), key=lambda entry: repr(entry[1].parts)))
+        waiting = deque(in_prefix_order(requests))
         active: dict[str, ActiveRequest] = {}
         failures: list[str] = []
+        cache = self.engine.vllm_config.cache_config
+        memory = CacheUse(cache.kv_cache_size_tokens or math.inf, cache.block_size)
         unanswered = (UnansweredError, self.vllm.exceptions.VLLMClientError)
+
+        def end(key: str) -> Response:
+            response = active.pop(key).response
+            memory.remove(key, response.completion_tokens)
+            return response
+
         while waiting or active:
-            while waiting and len(active) < self.window:
+            while waiting and len(active) < self.window and memory.has_room():
                 key, request = waiting.popleft()
                 try:
                     active[key] = self.start(key, request)
+                    memory.add(key, active[key].prompt["prompt_token_ids"])
                 except UnfitError as unfit:
                     on_response(Response(key, str(unfit)))
                 except unanswered as error:
@@ -124,10 +136,10 @@ class VllmRunner:
                 key = output.request_id.removesuffix("-label")
                 try:
                     if output.finished and self.advance(active[key], output.outputs[0]):
-                        on_response(active.pop(key).response)
+                        on_response(end(key))
                 except unanswered as error:
                     failures.append(str(error))
-                    del active[key]
+                    end(key)
         if failures:
             raise UnansweredError(f"vLLM left {len(failures):,} request(s) unanswered. {failures[-1]}")
 
@@ -158,11 +170,11 @@ class VllmRunner:
             if images:
                 prompt["multi_modal_data"] = {"image": images}
             rendered = self.render(prompt)
-            return rendered["prompt_token_ids"], (prompt, rendered)
+            return rendered["prompt_token_ids"], rendered
 
         limit = self.max_context - request.max_tokens - self.chat.label_length(request)
         try:
-            tokens, (prompt, rendered) = fit_pictures(self.media, request.pictures, encode, limit)
+            tokens, rendered = fit_pictures(self.media, request.pictures, encode, limit)
         except (BadImageError, ValueError) as error:
             if not request.pictures:
                 raise
@@ -170,7 +182,7 @@ class VllmRunner:
         length = len(tokens)
         room = self.check_fit(request, length)
         current = ActiveRequest(
-            request, prompt, Response(key, "stop", prompt_tokens=length, images_shown=len(request.pictures))
+            request, rendered, Response(key, "stop", prompt_tokens=length, images_shown=len(request.pictures))
         )
         if not request.max_tokens:
             self.choose(current, [])
@@ -190,7 +202,7 @@ class VllmRunner:
         prompt = current.prompt | {"prompt_token_ids": current.prompt["prompt_token_ids"] + written + cue}
         sampling = self.vllm.SamplingParams(temperature=0, max_tokens=1, logprob_token_ids=distinguishing)
         current.is_choosing = True
-        self.engine.add_request(f"{current.response.key}-label", self.render(prompt), sampling)
+        self.engine.add_request(f"{current.response.key}-label", prompt, sampling, priority=LABEL_PRIORITY)
 
     def advance(self, current: ActiveRequest, completion: Any) -> bool:
         """Take in a finished step, ask for the label if that comes next, and return whether the request is done."""
