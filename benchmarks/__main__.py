@@ -5,6 +5,7 @@ import os
 import shutil
 from contextlib import redirect_stdout
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks.bench import Bench, heading
@@ -14,6 +15,8 @@ SUITES = {
     **dict.fromkeys(["scan", "memory"], "scanning"),
     "without_java": "verbs",
     "evaluation": "evaluation",
+    "server": "server",
+    "vllm": "levels",
     "judge": "judge",
     "report": "report",
     **dict.fromkeys(["hydrate", "readers", "layouts", "wanted_ids"], "scanning"),
@@ -38,6 +41,12 @@ def main() -> None:
     parser.add_argument("--release", help="the authors' release files, with the folder `real` beside them")
     options = parser.parse_args()
     suites = options.suites or [name for name in SUITES if options.release or name not in NEED_RELEASE]
+    if "vllm" in suites and not find_spec("vllm"):
+        if options.suites:
+            parser.error(
+                "the suite vllm needs vLLM; after `make test-vllm`, run .venv-vllm/bin/python -m benchmarks vllm"
+            )
+        suites.remove("vllm")
     if set(suites) - set(SUITES) or (not options.release and NEED_RELEASE & set(suites)):
         parser.error(f"the suites are {', '.join(SUITES)}; {', '.join(sorted(NEED_RELEASE))} need --release")
     if not shutil.which("zstd"):
