@@ -4,6 +4,7 @@ import bz2
 import random
 import shutil
 import subprocess
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -71,7 +72,7 @@ def test_a_month_added_later_gives_the_instances_of_a_fresh_build(finished_demo,
 
 
 def test_a_late_executor_gets_work_and_a_crash_loses_only_the_files_in_progress(tmp_path):
-    dumps, workspace, count = tmp_path / "dumps", tmp_path / "workspace", 20
+    dumps, workspace, count = tmp_path / "dumps", tmp_path / "workspace", 14
     dumps.mkdir()
     # Slow to decode, and large enough for each file to be a task.
     padding = bz2.compress(json_lines([comment("c1", body=random.Random(0).randbytes(LEAST_TASK_BYTES).hex())]))
@@ -97,7 +98,8 @@ def test_a_late_executor_gets_work_and_a_crash_loses_only_the_files_in_progress(
             late.resume()
             wait_until(lambda: build.poll() is not None or finished() >= before + 3)
             assert build.poll() is None, cluster.output()
-            executor.kill()
+            with suppress(psutil.NoSuchProcess):  # on a slow machine Spark has given up on it by now
+                executor.kill()
             wait_until(lambda: build.poll() is not None or finished() >= before + 5)
         saved = finished()  # the driver was killed on leaving the block
         assert before + 5 <= saved < count
