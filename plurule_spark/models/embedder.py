@@ -60,17 +60,19 @@ class Embedder:
         device, dtype = prepare_torch(gpus, threads)
         from sentence_transformers import SentenceTransformer
 
+        from plurule_spark.models.linear import use_onednn
+
         with loading(settings.name):
             self.model = SentenceTransformer(
                 settings.name, device="cpu", revision=hub_revision(revision), model_kwargs={"dtype": dtype}
             )
             refuse_unloaded(settings.name, random_weights(self.model))
             self.model.to(device)
+        use_onednn(self.model)
         self.model.max_seq_length = min(self.model.max_seq_length or MAX_TOKENS, MAX_TOKENS)
         self.prompt = query_prompt(settings)
         self.budget = settings.batch_tokens or (2048 if device == "cpu" else 32_768)
-        if settings.embeds_one_by_one:
-            self.budget = 1
+        self.embeds_one_by_one = settings.embeds_one_by_one
 
     def embed(
         self, texts: Sequence[str], are_queries: bool, on_done: Callable[[int], object] = lambda _: None
@@ -84,7 +86,8 @@ class Embedder:
         order, parts = [], []
         for batch in batches_by_length(lengths, self.budget):
             chosen = [texts[position] for position in batch]
-            parts.append(encode(chosen, prompt=prompt, batch_size=len(batch), show_progress_bar=False))
+            size = 1 if self.embeds_one_by_one else len(batch)
+            parts.append(encode(chosen, prompt=prompt, batch_size=size, show_progress_bar=False))
             order += batch
             on_done(len(batch))
         # Normalised here in float32: bfloat16 would put a cosine off by up to 0.004.

@@ -2,13 +2,15 @@ import itertools
 
 import numpy as np
 import pytest
+from sklearn.manifold import trustworthiness
 from sklearn.metrics import adjusted_rand_score
+from threadpoolctl import threadpool_limits
 
 from plurule_spark import config
 from plurule_spark.api import PluRule
 from plurule_spark.build.clustering import grid, names
 from plurule_spark.build.clustering.clusterer import Clusterer
-from plurule_spark.build.clustering.search import run_in_tasks, search_grid
+from plurule_spark.build.clustering.search import search_grid
 from plurule_spark.build.clustering.validity import Validity
 from plurule_spark.build.resources import Resources
 from plurule_spark.build.sources import Sources
@@ -30,33 +32,65 @@ SMALL_GRID = {
 TOPICS = ["baking bread", "football matches", "pet cats", "guitar playing", "space rockets", "stock investing"]
 
 
-def in_a_task(job, function):
-    """Compiling UMAP takes each process half a minute, and Spark's workers do it for the search anyway."""
-    return run_in_tasks(job.compute, "test", [function])[0]
+def blobs(seed, groups, each, spread):
+    rng = np.random.default_rng(seed)
+    centres = np.repeat(rng.normal(size=(groups, 24)), each, axis=0)
+    return (centres + rng.normal(size=centres.shape) * spread).astype(np.float32)
+
+
+def umap_learn(**options):
+    from umap import UMAP
+
+    return UMAP(metric="cosine", init="pca", n_jobs=1, compatibility_layout=True, **options)
+
+
+@pytest.mark.parametrize("n_neighbors", [2, 5, 15, 30])
+def test_the_graph_equals_umap_learns(n_neighbors):
+    vectors = blobs(n_neighbors, 7, 20, 1.0)
+    theirs = umap_learn(n_neighbors=n_neighbors, transform_mode="graph").fit(vectors).graph_
+    assert grid.neighbour_graph(vectors, n_neighbors).toarray() == pytest.approx(theirs.toarray(), abs=1e-3)
+
+
+@pytest.mark.parametrize(("n_components", "min_dist"), [(2, 0.3), (10, 0.0), (20, 0.0)])
+def test_layouts_are_as_faithful_and_as_tight_as_umap_learns(n_components, min_dist):
+    vectors = blobs(n_components, 8, 40, 1.5)
+    graph = grid.neighbour_graph(vectors, 10)
+    heads, tails = graph.nonzero()
+
+    def measures(points):
+        edge_length = np.linalg.norm(points[heads] - points[tails], axis=1).mean()
+        return trustworthiness(vectors, points, metric="cosine"), edge_length
+
+    options = {"n_neighbors": 10, "n_components": n_components, "n_epochs": 200, "min_dist": min_dist}
+    ours = [measures(grid.reduced(graph, vectors, n_components, 200, seed, min_dist)) for seed in range(4)]
+    theirs = [measures(umap_learn(random_state=seed, **options).fit_transform(vectors)) for seed in range(4)]
+    assert np.mean(ours, axis=0)[0] == pytest.approx(np.mean(theirs, axis=0)[0], abs=0.01)
+    assert np.mean(ours, axis=0)[1] == pytest.approx(np.mean(theirs, axis=0)[1], rel=0.05)
+
+
+@pytest.mark.parametrize("copies", [2, 20, 60])
+def test_equal_texts_get_points_on_the_map(copies):
+    vectors = blobs(0, 3, 20, 1.0)
+    vectors[:copies] = vectors[0]
+    assert np.isfinite(grid.map_points(vectors, 50, 0)).all()
 
 
 def test_the_search_in_spark_tasks_finds_what_a_plain_loop_finds(job):
-    rng = np.random.default_rng(0)
-    vectors = (np.repeat(rng.normal(size=(7, 24)), 20, axis=0) + rng.normal(size=(140, 24)) * 0.7).astype(np.float32)
+    from hdbscan import HDBSCAN, validity_index
+
+    vectors, plain = blobs(0, 7, 20, 0.7), []
     settings = config.load(None, {f"cluster.{key}": value for key, value in SMALL_GRID.items()}).cluster
+    for n_neighbors, n_components in itertools.product(settings.n_neighbors, settings.n_components):
+        points = grid.reduced(grid.neighbour_graph(vectors, n_neighbors), vectors, n_components, settings.epochs, 0)
+        for size, samples in itertools.product(settings.min_cluster_size, settings.min_samples):
+            labels = HDBSCAN(min_cluster_size=size, min_samples=samples).fit(points).labels_
+            if 5 <= labels.max() + 1 <= 30:
+                plain.append((validity_index(points, labels), labels))
 
-    def plain_loop():
-        from hdbscan import HDBSCAN, validity_index
-
-        results = []
-        for n_neighbors, n_components in itertools.product(settings.n_neighbors, settings.n_components):
-            reducer = grid.reducer(n_neighbors, settings.epochs, 0, n_components=n_components)
-            points = reducer.fit_transform(vectors).astype(np.float64)
-            for size, samples in itertools.product(settings.min_cluster_size, settings.min_samples):
-                labels = HDBSCAN(min_cluster_size=size, min_samples=samples).fit(points).labels_
-                if 5 <= labels.max() + 1 <= 30:
-                    results.append((validity_index(points, labels), labels))
-        return results
-
-    found, plain = search_grid(job.compute, vectors, settings, seed=0), in_a_task(job, plain_loop)
+    found = search_grid(job.compute, vectors, settings, seed=0)
     score, labels = max(plain, key=lambda result: result[0])
     assert (found.best.dbcv, adjusted_rand_score(found.best.labels, labels)) == (pytest.approx(score), 1)
-    assert np.shape(found.points) == (140, 2)
+    assert found.points == grid.map_points(vectors, settings.epochs, 0)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -68,21 +102,16 @@ def test_dbcv_equals_hdbscans_over_labellings_that_share_clusters(seed):
     points = rng.normal(size=(7, dimensions))[labels] * 3 + rng.normal(size=(120, dimensions))
     points[:10] = points[10:20]  # equal rules give equal points
     validity = Validity(points)
-    for own in (labels, np.minimum(labels, 3), np.where(labels == 5, -1, labels)):
+    for own in (labels, np.minimum(labels, 3), np.where(labels == 5, -1, labels), np.r_[[6] * 3, labels[3:]]):
         assert validity.dbcv(own) == pytest.approx(validity_index(points, own), abs=1e-12)
 
 
-def test_the_layout_does_not_depend_on_the_threads_that_a_task_is_given(job):
-    def layouts():
-        from threadpoolctl import threadpool_limits
-
-        vectors, found = np.random.default_rng(0).normal(size=(860, 384)).astype(np.float32), []
-        for threads in (1, 2):
-            with threadpool_limits(threads):
-                found.append(grid.layout(grid.neighbour_graph(vectors, 10, 20, 0), vectors, 15))
-        return found
-
-    assert np.array_equal(*in_a_task(job, layouts))
+def test_the_layout_does_not_depend_on_the_threads_that_a_task_is_given():
+    vectors, found = np.random.default_rng(0).normal(size=(860, 384)).astype(np.float32), []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            found.append(grid.reduced(grid.neighbour_graph(vectors, 10), vectors, 15, 20, 0))
+    assert np.array_equal(*found)
 
 
 def test_a_small_dataset_gets_a_scaled_grid_and_names_from_a_real_model(job):

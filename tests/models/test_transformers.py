@@ -85,6 +85,22 @@ def test_batches_on_a_shared_cache_answer_as_single_requests_do(smolvlm):
     assert responses[4].text != responses[6].text
 
 
+def test_samples_of_one_prompt_answer_as_single_requests_do():
+    settings = config.load()
+    runner = CausalRunner(resolve(settings.cluster.naming_model, settings), "")
+    options = {"temperature": 1.0, "cue": "\n\nFinal Choice:", "labels": LABELS}
+    requests = [
+        Request.of("Name a grain.", max_tokens=length, sample=sample, **options)
+        for sample, length in enumerate([5, 2, 0, 5])
+    ]
+    together = respond(runner, requests)
+    assert together[0].text != together[3].text
+    for request, response in zip(requests, together, strict=True):
+        (alone,) = respond(runner, [request])
+        assert (response.text, response.finish_reason) == (alone.text, alone.finish_reason)
+        assert response.probabilities == pytest.approx(alone.probabilities, abs=1e-4)
+
+
 def test_a_system_prompt_and_an_example_take_the_models_own_roles(smolvlm):
     assert smolvlm.chat.render(Request((*EXAMPLE, Message("user", ("Is oat?",))))) == (
         "<|im_start|>System: Be brief.<end_of_utterance>\nUser: Is rye a grain?<end_of_utterance>\n"

@@ -3,11 +3,10 @@
 It covers the whole grid, but builds each neighbour graph once, builds each HDBSCAN tree once for all
 cluster sizes, and scores only the labellings that could win.
 
-That makes it 2.4 to 3 times as fast as a plain loop (docs/performance.md), and takes private parts of umap-learn
-and hdbscan. pyproject.toml therefore pins both, and a test compares the result with that of the plain loop.
+That takes a private part of hdbscan. pyproject.toml therefore pins it, and a test compares the result with that of
+a plain loop.
 """
 
-import copy
 from contextlib import AbstractContextManager
 from importlib import import_module
 from itertools import product
@@ -56,15 +55,6 @@ def scaled(settings: Cluster, count: int) -> Cluster:
     )
 
 
-def reducer(n_neighbors: int, epochs: int, seed: int, **options: Any) -> Any:
-    """An unfitted UMAP with the paper's fixed parameters."""
-    from umap import UMAP
-
-    # The compatible layout is umap-learn 0.5's, which the paper used.
-    fixed = {"metric": "cosine", "min_dist": 0.0, "init": "pca", "n_jobs": 1, "compatibility_layout": True}
-    return UMAP(n_neighbors=n_neighbors, n_epochs=epochs, random_state=seed, **fixed | options)
-
-
 def one_thread() -> AbstractContextManager[object]:
     """Limit BLAS to one thread. The last bits of a matrix product depend on the number, and UMAP magnifies them."""
     from threadpoolctl import threadpool_limits
@@ -73,37 +63,35 @@ def one_thread() -> AbstractContextManager[object]:
     return threadpool_limits(1)
 
 
-def neighbour_graph(vectors: NDArray[np.float32], n_neighbors: int, epochs: int, seed: int) -> Any:
-    """Run the first half of UMAP's `fit`, which all numbers of components share."""
+def neighbour_graph(vectors: NDArray[np.float32], n_neighbors: int) -> Any:
+    """UMAP's graph of the vectors as a sparse matrix, which all numbers of components share."""
+    from plurule_spark.build.clustering.neighbours import fuzzy_graph
+
     with one_thread():
-        fitted = reducer(n_neighbors, epochs, seed, transform_mode="graph").fit(vectors)
-    fitted._raw_data = None  # private: spares sending the vectors to each task, which has them already
-    return fitted
+        return fuzzy_graph(vectors, n_neighbors)
 
 
-def layout(graph: Any, vectors: NDArray[np.float32], n_components: int) -> NDArray[np.float32]:
-    """Run the second half of UMAP's `fit` on a `neighbour_graph`, and return the points."""
-    umap = copy.copy(graph)
-    umap.n_components, umap.graph_ = n_components, graph.graph_.copy()
+def reduced(
+    graph: Any, vectors: NDArray[np.float32], n_components: int, epochs: int, seed: int, min_dist: float = 0.0
+) -> NDArray[np.float64]:
+    """UMAP's points for the vectors, given their `neighbour_graph`."""
+    from plurule_spark.build.clustering.layout import layout
+
     with one_thread():
-        # Private: the public `fit` would build the graph again for each number of components.
-        points, _ = umap._fit_embed_data(vectors, umap.n_epochs, "pca", np.random.RandomState(umap.random_state))
-    return np.asarray(points)
+        return layout(graph, vectors, n_components, epochs, seed, min_dist).astype(np.float64)
 
 
 def map_points(vectors: NDArray[np.float32], epochs: int, seed: int) -> list[list[float]]:
     """Each item's x and y on the report's map."""
-    with one_thread():
-        points = reducer(MAP_NEIGHBOURS, epochs, seed, min_dist=0.3).fit_transform(vectors)
-    return list(np.nan_to_num(points).tolist())
+    graph = neighbour_graph(vectors, MAP_NEIGHBOURS)
+    return list(reduced(graph, vectors, 2, epochs, seed, min_dist=0.3).tolist())
 
 
-def best_clustering(graph: Any, vectors: NDArray[np.float32], n_components: int, grid: Cluster) -> Result | None:
+def best_clustering(points: NDArray[np.float64], n_neighbors: int, grid: Cluster) -> Result | None:
     """The best clustering of one layout, or None if none has an allowed number of clusters."""
     from hdbscan import HDBSCAN
     from hdbscan.hdbscan_ import _tree_to_labels
 
-    points = layout(graph, vectors, n_components).astype(np.float64)
     trees = {
         n: HDBSCAN(min_samples=n, core_dist_n_jobs=1).fit(points).single_linkage_tree_.to_numpy()
         for n in grid.min_samples
@@ -115,7 +103,7 @@ def best_clustering(graph: Any, vectors: NDArray[np.float32], n_components: int,
         if labels.tobytes() in seen or not grid.min_clusters <= labels.max() + 1 <= grid.max_clusters:
             continue
         seen.add(labels.tobytes())
-        parameters = {"n_neighbors": graph.n_neighbors, "n_components": n_components}
+        parameters = {"n_neighbors": n_neighbors, "n_components": points.shape[1]}
         parameters |= {"min_cluster_size": size, "min_samples": samples}
         if np.isfinite(score := validity.dbcv(labels)):
             results.append(

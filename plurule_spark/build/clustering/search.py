@@ -3,7 +3,6 @@
 import hashlib
 import sys
 from collections.abc import Callable, Sequence
-from itertools import product
 from typing import Any
 
 import msgspec
@@ -48,17 +47,22 @@ def search_grid(compute: Compute, vectors: Vectors, settings: Cluster, seed: int
     shared = compute.spark.sparkContext.broadcast(vectors)
 
     def build_graph(n_neighbors: int) -> Callable[[], Any]:
-        return lambda: grid.neighbour_graph(shared.value, n_neighbors, scaled.epochs, seed)
+        return lambda: grid.neighbour_graph(shared.value, n_neighbors)
 
-    def fit(graph: Any, n_components: int) -> Callable[[], Any]:
-        return lambda: grid.best_clustering(graph, shared.value, n_components, scaled)
+    def fit(n_neighbors: int, graph: Any, n_components: int) -> Callable[[], Any]:
+        return lambda: grid.best_clustering(
+            grid.reduced(graph, shared.value, n_components, scaled.epochs, seed), n_neighbors, scaled
+        )
 
     def draw_map() -> Any:
         return grid.map_points(shared.value, scaled.epochs, seed)
 
-    graphs = run_in_tasks(compute, "neighbours", list(map(build_graph, scaled.n_neighbors))) if with_clusters else []
-    # The slowest first, so that no worker is left with one at the end.
-    fits = [fit(graph, n_components) for graph, n_components in product(graphs[::-1], scaled.n_components[::-1])]
+    fits = []
+    if with_clusters:
+        graphs = run_in_tasks(compute, "neighbours", list(map(build_graph, scaled.n_neighbors)))
+        for n_neighbors, graph in zip(scaled.n_neighbors, graphs, strict=True):
+            fits += [fit(n_neighbors, graph, n_components) for n_components in scaled.n_components]
+    fits.reverse()  # the slowest first, so that no worker is left with one at the end
     points, *results = run_in_tasks(compute, "clustering", [draw_map, *fits])
     shared.unpersist()
     return Search(min(filter(None, results), key=lambda result: result.rank, default=None), points)

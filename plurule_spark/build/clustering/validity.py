@@ -18,6 +18,20 @@ class Density(NamedTuple):
     sparseness: float
 
 
+def spanning_tree(reachability: NDArray[np.float64]) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """The two ends and the length of each edge of a minimum spanning tree, with ties broken as hdbscan breaks them."""
+    from hdbscan._hdbscan_linkage import mst_linkage_core
+
+    # Prim's algorithm. It tells which point each step adds and at what distance, but not what it is joined to.
+    steps = mst_linkage_core(reachability)
+    added, lengths = steps[:, 1].astype(np.intp), steps[:, 2]
+    added_at = np.full(len(reachability), -1)
+    added_at[added] = np.arange(len(added))
+    is_in_tree = added_at < np.arange(len(added))[:, None]
+    joined_to = (is_in_tree & np.isclose(reachability[added], lengths[:, None])).argmax(axis=1)
+    return np.column_stack([joined_to, added]), lengths
+
+
 class Validity:
     def __init__(self, points: NDArray[np.float64]) -> None:
         self.points = points
@@ -25,12 +39,20 @@ class Validity:
 
     def density(self, is_member: NDArray[np.bool_]) -> Density:
         """Measure the cluster of these members, unless it has been measured already."""
-        from hdbscan.validity import distances_between_points, internal_minimum_spanning_tree
+        from hdbscan.validity import all_points_core_distance
+        from sklearn.metrics import pairwise_distances
 
         if (key := is_member.tobytes()) not in self.known:
-            reachability, cores = distances_between_points(self.points, is_member, True)
-            inner, edges = internal_minimum_spanning_tree(reachability)
-            self.known[key] = Density(self.points[is_member][inner], cores[inner], edges[:, 2].max())
+            members = self.points[is_member]
+            distances = pairwise_distances(members)
+            cores = all_points_core_distance(distances.copy(), members.shape[1])
+            ends, lengths = spanning_tree(np.maximum(distances, np.maximum.outer(cores, cores)))
+            is_inner = np.bincount(ends.ravel()) > 1
+            # As in hdbscan, a tree with no inner point takes its first, and one with no inner edge takes them all.
+            inner = np.flatnonzero(is_inner) if is_inner.any() else [0]
+            inner_lengths = lengths[is_inner[ends].all(axis=1)]
+            sparseness = inner_lengths.max() if len(inner_lengths) else lengths.max()
+            self.known[key] = Density(members[inner], cores[inner], sparseness)
         return self.known[key]
 
     def dbcv(self, labels: NDArray[np.int64]) -> float:

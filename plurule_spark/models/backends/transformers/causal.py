@@ -16,6 +16,7 @@ import torch
 from plurule_spark.models.backends.base import OnResponse
 from plurule_spark.models.backends.chat import Chat
 from plurule_spark.models.backends.pretrained import PretrainedModel
+from plurule_spark.models.linear import use_onednn
 from plurule_spark.models.pictures import BadImageError, fit_pictures
 from plurule_spark.models.request import Request
 from plurule_spark.models.weights import load_network, prepare_torch, release_gpu
@@ -76,6 +77,35 @@ class Batch:
         return torch.as_tensor(output.logits[:, -1]).float().cpu()
 
 
+class SampleBatch(Batch):
+    """Samples of one prompt, as one sequence in which each token sees only the prompt and its own row.
+
+    The cache then holds the prompt once. Copying it for each row at each step takes longer than the model does.
+    """
+
+    def __init__(self, network: Any, shared: list[int], rows: int) -> None:
+        super().__init__(network, shared, 1, {})
+        self.visible = self.mask.bool().repeat(rows, 1)  # the cached tokens that each row sees
+
+    def feed(self, rows: Sequence[list[int]]) -> torch.Tensor:
+        owners = self.tensor([[number for number, row in enumerate(rows) for _ in row]])[0]
+        is_own = owners == torch.arange(len(rows), device=owners.device)[:, None]
+        cached = self.visible.shape[1]
+        self.visible = torch.cat([self.visible, is_own], dim=1)
+        sees = self.visible[owners].tril(cached)
+        dtype = self.network.dtype
+        output = self.network(
+            input_ids=self.tensor([[token for row in rows for token in row]]),
+            attention_mask=torch.zeros_like(sees, dtype=dtype).masked_fill(~sees, torch.finfo(dtype).min)[None, None],
+            position_ids=sees.sum(1)[None] - 1,
+            **{self.cache_name: self.cache},
+            use_cache=True,
+        )
+        self.cache = output[self.cache_name]
+        last_tokens = is_own.sum(1).cumsum(0) - 1
+        return torch.as_tensor(output.logits[0, last_tokens]).float().cpu()
+
+
 def same_pixels(first: dict[str, Any], second: dict[str, Any]) -> bool:
     """Whether the image features agree. The same pictures differ where one request had to shrink them."""
     return all(torch.equal(first[name], second[name]) for name in first if "pixel_values" in name)
@@ -97,6 +127,7 @@ class CausalRunner:
         self.chat, self.media = Chat(model), media
         loader: Any = AutoModelForImageTextToText if self.chat.takes_images else AutoModelForCausalLM
         self.network = load_network(loader, model.id, model.revision, device, dtype)
+        use_onednn(self.network)
         ends = self.network.generation_config.eos_token_id
         self.ends = {self.chat.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         self.budget = model.engine.batch_tokens or (32_768 if device == "cpu" else 131_072)
@@ -181,7 +212,7 @@ class CausalRunner:
                 name: value.to(self.network.device, self.network.dtype if value.is_floating_point() else None)
             }
         with torch.inference_mode():
-            batch = Batch(self.network, shared, len(rows), vision)
+            batch = self.start_batch(rows, shared, vision)
             unfed = [row.prompt[len(shared) :] for row in rows]
             if writes:
                 unfed = self.generate(batch, rows, unfed)
@@ -194,6 +225,14 @@ class CausalRunner:
             if row.request.labels and logits is not None:
                 response.choose(row.request.labels, logits[number, self.chat.label_tokens(row.request)[1]].tolist())
             on_response(response)
+
+    def start_batch(self, rows: list[Row], shared: list[int], vision: dict[str, Any]) -> Batch:
+        """Read the tokens that the rows share."""
+        are_samples = len(rows) > 1 and all(row.prompt == rows[0].prompt for row in rows)
+        # Only the models on transformers' common attention code take any mask that they are given.
+        if are_samples and not self.chat.takes_images and self.network.is_backend_compatible():
+            return SampleBatch(self.network, shared, len(rows))
+        return Batch(self.network, shared, len(rows), vision)
 
     def generate(self, batch: Batch, rows: list[Row], unfed: list[list[int]]) -> list[list[int]]:
         """Generate the free text. Return the tokens of each row that the cache has not seen yet."""

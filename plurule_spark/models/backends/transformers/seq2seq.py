@@ -7,6 +7,7 @@ import torch
 from plurule_spark.models.backends.base import OnResponse
 from plurule_spark.models.backends.chat import Chat
 from plurule_spark.models.backends.pretrained import PretrainedModel
+from plurule_spark.models.linear import use_onednn
 from plurule_spark.models.request import Request
 from plurule_spark.models.weights import load_network, prepare_torch, release_gpu
 from plurule_spark.schema.responses import Response
@@ -22,6 +23,7 @@ class Seq2SeqRunner:
         self.chat = Chat(model)
         self.max_context = min(self.chat.max_context, model.engine.max_context or DEFAULT_CONTEXT)
         self.network = load_network(AutoModelForSeq2SeqLM, model.id, model.revision, device, dtype)
+        use_onednn(self.network)
 
     def close(self) -> None:
         del self.network
