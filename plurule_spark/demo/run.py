@@ -12,6 +12,15 @@ CAVEAT = (
 
 
 def demo(project: PluRule) -> None:
+    build_and_score(project)
+    say("")
+    project.train("demo")
+    project.evaluate("judge/demo")
+    say(f"\n{CAVEAT}\nReport: {project.report()}")
+
+
+def build_and_score(project: PluRule) -> None:
+    """Build the sample's benchmark, and score SmolVLM on it."""
     workspace = project.workspace
     folder = f"{workspace.uri}/sample"
     if workspace.manifest.stages and workspace.manifest.dumps != [f"{folder}/dumps"]:
@@ -23,7 +32,3 @@ def demo(project: PluRule) -> None:
     project.build(f"{folder}/dumps", f"{folder}/rules.jsonl", sample.subreddits)
     say("")
     project.evaluate("smolvlm")
-    say("")
-    project.train("demo")
-    project.evaluate("judge/demo")
-    say(f"\n{CAVEAT}\nReport: {project.report()}")
