@@ -8,7 +8,18 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks import corpus
-from benchmarks.bench import PLURULE, TINY_MEGABYTES, Bench, as_fast, as_long, released_plurule, row, run, seconds, zstd_test
+from benchmarks.bench import (
+    PLURULE,
+    TINY_MEGABYTES,
+    Bench,
+    as_fast,
+    as_long,
+    released_plurule,
+    row,
+    run,
+    seconds,
+    zstd_test,
+)
 from benchmarks.large import verbs_on
 from plurule_spark.storage.workspace import Workspace
 
@@ -26,7 +37,11 @@ class Built(NamedTuple):
 def build(bench: Bench, dumps: Path, method: str) -> Built:
     place, peak, started = bench.scratch(), 0, time.perf_counter()
     command = [PLURULE, "build", f"--dumps={dumps}", f"--rules={bench.root}/rules.jsonl", f"--workspace={place}"]
-    with psutil.Popen([*command, "--set=cluster.enabled=false", *METHODS[method]], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    with psutil.Popen(
+        [*command, "--set=cluster.enabled=false", *METHODS[method]],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    ) as process:
         while process.poll() is None:
             peak = max(peak, process.memory_info().rss)
             time.sleep(0.1)
@@ -41,7 +56,10 @@ def describe(built: Built) -> str:
 
 def stage_times(built: Built, tiny: Built) -> str:
     fixed = tiny.workspace.manifest.stages
-    return ", ".join(f"{table} {record.seconds - fixed[table].seconds:.0f}" for table, record in built.workspace.manifest.stages.items())
+    return ", ".join(
+        f"{table} {record.seconds - fixed[table].seconds:.0f}"
+        for table, record in built.workspace.manifest.stages.items()
+    )
 
 
 def compare_with_zstd(bench: Bench, method: str) -> tuple[Built, Built]:
@@ -67,9 +85,18 @@ def tenfold(bench: Bench) -> None:
     dumps = bench.monthly(10 * DENSE_MEGABYTES, corpus.RECENT_DENSE)
     small, tiny = compare_with_zstd(bench, "cited")
     large = build(bench, dumps, "cited")
-    as_long(f"`build` of {describe(large)}, likewise", large.seconds - tiny.seconds, "a tenth of it", small.seconds - tiny.seconds)
+    as_long(
+        f"`build` of {describe(large)}, likewise",
+        large.seconds - tiny.seconds,
+        "a tenth of it",
+        small.seconds - tiny.seconds,
+    )
     row("Its seconds by stage", stage_times(large, tiny))
-    row("Peak memory of the driver's Python", f"{large.driver_bytes / 2**30:.2f} GiB", f"a tenth: {small.driver_bytes / 2**30:.2f} GiB")
+    row(
+        "Peak memory of the driver's Python",
+        f"{large.driver_bytes / 2**30:.2f} GiB",
+        f"a tenth: {small.driver_bytes / 2**30:.2f} GiB",
+    )
     verbs_on(Path(large.workspace.uri))
 
 

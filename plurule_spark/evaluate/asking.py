@@ -14,7 +14,8 @@ def make_questions(
     workspace: Workspace, run: Run, keys: Sequence[AnswerKey], contexts: Sequence[str], with_text: bool
 ) -> tuple[list[Question], list[Prediction]]:
     """The questions, and for each a prediction that has no answer yet."""
-    rows = workspace.rows("instances", Instance, split=run.split) if with_text else []
+    asked = ("mod_comment_id", [key.mod_comment_id for key in keys])
+    rows = workspace.rows("instances", Instance, asked, split=run.split) if with_text else []
     instances = {row.mod_comment_id: row for row in rows}
     questions, predictions = [], []
     for key in keys:

@@ -24,6 +24,10 @@ def mean_with_interval(points: NDArray[np.int64], resamples: int, seed: int) -> 
     No instance is drawn. The sum of n numbers drawn with replacement has a distribution that n convolutions
     give exactly, and one multinomial draw from it is the histogram of all the resamples.
     """
+    # The draw is made for one sign only, so that comparing A with B mirrors comparing B with A.
+    if points.sum() < 0:
+        value, low, high = mean_with_interval(-points, resamples, seed)
+        return Estimate(0 - value, 0 - high, 0 - low)
     count, least = len(points), int(points.min())
     if points.max() == least:
         return Estimate(least, least, least)

@@ -7,6 +7,7 @@ from scipy.stats import spearmanr
 from plurule_spark import config
 from plurule_spark.api import PluRule
 from plurule_spark.dataset.groups import Grouping
+from plurule_spark.evaluate.bootstrap import mean_with_interval
 from plurule_spark.evaluate.metrics import METRICS, RECALL_WEIGHTS, Mean, Statistic
 from plurule_spark.evaluate.results import find_run, read_predictions
 from plurule_spark.evaluate.scoring import score
@@ -174,3 +175,10 @@ def test_a_statistic_has_the_intervals_of_the_same_mean_from_2000_paired_resampl
 def test_a_mean_refuses_fractions():
     with pytest.raises(TypeError):
         Mean("", lambda *_: 0.5).values(pairs_of([(0, 1)]))
+
+
+def test_swapping_two_runs_mirrors_the_interval_of_their_difference():
+    for seed in range(30):
+        differences = np.random.default_rng(seed).choice([-2, -1, 0, 1, 2, 2], 500)
+        value, low, high = mean_with_interval(differences, 1000, 0)
+        assert mean_with_interval(-differences, 1000, 0) == (-value, -high, -low)

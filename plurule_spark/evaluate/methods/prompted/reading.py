@@ -54,14 +54,14 @@ def read_answer(
 
 
 def stored_responses(workspace: Workspace, keys: Collection[str | None]) -> dict[str, Response]:
-    """The responses of the models that answered these requests. Those of other models are not read."""
-    models = {row["model_key"] for row in workspace.select("responses", ["key", "model_key"]) if row["key"] in keys}
-    return by_key(row for model in models for row in workspace.rows("responses", Response, model_key=model))
+    """The responses to these requests. No other is read."""
+    return by_key(workspace.stream("responses", Response, ("key", [key for key in keys if key])))
 
 
 def read_again(workspace: Workspace, run: Run, predictions: Sequence[Prediction]) -> list[Answer]:
     """The answer for each of a run's predictions, read from the stored responses by the present rules."""
-    instances = {row.mod_comment_id: row for row in workspace.rows("instances", AnswerKey, split=run.split)}
+    asked = ("mod_comment_id", {row.mod_comment_id for row in predictions})
+    instances = {row.mod_comment_id: row for row in workspace.rows("instances", AnswerKey, asked, split=run.split)}
     wanted = {key for row in predictions for key in (row.response_key, row.second_response_key)}
     responses = stored_responses(workspace, wanted)
     can_continue = json.loads(run.settings)["openai"]["can_continue"]
