@@ -54,7 +54,6 @@ resources:
             - pypi: {package: "vllm==0.32.0"}
             # The `models` extra, as a wheel's path cannot name one. Spark is the cluster's own.
             - pypi: {package: "hdbscan==0.8.44"}
-            - pypi: {package: "umap-learn==0.6.1"}
             - pypi: {package: "numba>=0.64"}
             - pypi: {package: "sentence-transformers>=5.1"}
             - pypi: {package: "threadpoolctl>=3.5"}

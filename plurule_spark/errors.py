@@ -7,7 +7,7 @@ from importlib.util import find_spec
 # The libraries that these extras of pyproject.toml add, by the names that they are imported as.
 EXTRAS = {
     "local": ("pyspark",),
-    "models": ("torch", "transformers", "sentence_transformers", "umap", "hdbscan"),
+    "models": ("torch", "transformers", "sentence_transformers", "numba", "hdbscan"),
 }
 EXECUTORS_DYING = (
     "Executors keep dying before their first task, as they do on a full disk. Free some space under the "

@@ -48,5 +48,5 @@ def test_the_bundle_installs_the_models_extra_and_no_spark():
 
 
 def test_the_libraries_whose_internals_we_call_are_pinned_to_the_tested_release():
-    for name in ("hdbscan", "umap-learn"):
+    for name in ("hdbscan",):
         assert f"{name}=={version(name)}" in PROJECT["optional-dependencies"]["models"]
