@@ -8,6 +8,7 @@ from functools import partial
 
 from benchmarks import corpus
 from benchmarks.bench import TINY_MEGABYTES, Bench, as_fast, row, seconds
+from plurule_spark import config
 from plurule_spark.api import PluRule
 from plurule_spark.files import File
 from plurule_spark.sources.dumps.find import Dump
@@ -25,7 +26,7 @@ def simulated_ratio(sizes: Sequence[int], cores: int) -> float:
     """How long the scan's plan takes, as a multiple of the larger of the largest file and an even share."""
     dumps = [Dump(File(f"RC_{number}", size, ""), "comments", number) for number, size in enumerate(sizes)]
     busy_until = [0] * cores
-    for task in plan_tasks([Reading(dump) for dump in dumps]):
+    for task in plan_tasks([Reading(dump) for dump in dumps], config.load().scan):
         heapq.heapreplace(busy_until, busy_until[0] + sum(reading.dump.file.size for reading in task))
     return max(busy_until) / max(*sizes, sum(sizes) / cores)
 

@@ -11,6 +11,7 @@ spark:                        # cores and memory apply only to the local session
 scan:
   max_unreadable_share: 0.01  # of one file's lines; above it the run fails
   max_line_mb: 64
+  group_mb: 256               # at most this many compressed megabytes of small files are read and saved together
 
 archive:                      # Arctic Shift's API, for hydrate without dumps, fetch-rules and fetch-dumps
   url: https://arctic-shift.photon-reddit.com

@@ -41,6 +41,7 @@ class Spark(Struct):
 class Scan(Struct):
     max_unreadable_share: Share
     max_line_mb: Count
+    group_mb: Amount
 
 
 class ArchiveSettings(Struct):

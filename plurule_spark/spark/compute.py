@@ -96,8 +96,7 @@ class Compute:
         """Compute a frame once, into scratch space. Unlike a local checkpoint, the result outlives an executor."""
         address = session.spark_address(self.scratch())
         frame.write.parquet(address)
-        pattern = re.sub(r"[][{}*?\\]", r"\\\g<0>", address)  # Spark reads a path as a glob pattern
-        return self.spark.read.schema(frame.schema).parquet(pattern)
+        return self.spark.read.schema(frame.schema).parquet(session.as_pattern(address))
 
     def materialize_and_count(self, frame: "DataFrame", condition: str = "true") -> tuple["DataFrame", int]:
         """Materialize the frame, and count its rows that meet `condition`."""

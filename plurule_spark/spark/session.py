@@ -190,6 +190,11 @@ def check_has_graphframes(spark: "SparkSession") -> None:
         ) from None
 
 
+def as_pattern(address: str) -> str:
+    """Escape an address that Spark is to read, as it takes it for a glob pattern."""
+    return re.sub(r"[][{}*?\\]", r"\\\g<0>", address)
+
+
 def spark_address(uri: str) -> str:
     """Convert a path or fsspec URI to the form that Spark needs, such as s3a:// for s3://."""
     if "://" in uri:

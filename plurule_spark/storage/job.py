@@ -1,6 +1,5 @@
 """A command that writes to a workspace: its lease, its writes to tables, and its records in the manifest."""
 
-import re
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +13,7 @@ from plurule_spark.errors import UserError
 from plurule_spark.schema.tables import ROW_TYPES
 from plurule_spark.settings import Settings
 from plurule_spark.spark.compute import Compute, spark_schema
-from plurule_spark.spark.session import is_databricks, spark_address
+from plurule_spark.spark.session import as_pattern, is_databricks, spark_address
 from plurule_spark.storage import delta
 from plurule_spark.storage.lease import Lease
 from plurule_spark.storage.ledger import Ledger, Part
@@ -153,9 +152,7 @@ class Job:
             self.check_lease()
             delta.add_parts(self.workspace.table_uri(table), parts)
             return
-        folder = re.sub(
-            r"[][{}*?\\]", r"\\\g<0>", spark_address(self.parts_folder(table))
-        )  # Spark reads a glob pattern
+        folder = as_pattern(spark_address(self.parts_folder(table)))
         self.write(table, self.compute.spark.read.parquet(*(f"{folder}/{part.name}" for part in parts)), append=True)
 
     def delete_history(self, table: str) -> None:

@@ -188,7 +188,7 @@ class Scanner:
         """Read the files in one Spark job, so that any core that is free, or that joins, takes the next task."""
         if not readings:
             return []
-        context, tasks = self.job.compute.spark.sparkContext, plan_tasks(readings)
+        context, tasks = self.job.compute.spark.sparkContext, plan_tasks(readings, task.limits)
         shared, size = context.broadcast(task), sum(reading.dump.file.size for reading in readings)
 
         def run(own: list[Reading]) -> Receipt:

@@ -29,7 +29,7 @@ BATCH_ROWS = 2048  # few enough to be in the CPU's cache still when they become 
 ROW_GROUP_BYTES = 8 << 20
 PART_BYTES = 64 << 20  # what one repeated id makes Delta rewrite
 TASKS = 1000  # enough to keep hundreds of cores evenly busy
-LEAST_TASK_BYTES, MOST_TASK_BYTES = 4 << 20, 256 << 20
+LEAST_TASK_BYTES = 4 << 20
 OPENING_BYTES = 20_000  # opening a file costs about as much as decoding this many
 REPETITIVE = ["submission_id", "subreddit", "flair", "distinguished", "takedown", "score", "source"]
 
@@ -59,10 +59,10 @@ class Receipt(msgspec.Struct):
     parts: list[Part]
 
 
-def plan_tasks(readings: Sequence[Reading]) -> list[list[Reading]]:
+def plan_tasks(readings: Sequence[Reading], limits: Scan) -> list[list[Reading]]:
     """Divide files into tasks, in the order in which free cores take them: largest first. Small files share a task."""
     share = sum(reading.cost for reading in readings) // TASKS
-    limit = min(max(share, LEAST_TASK_BYTES), MOST_TASK_BYTES)
+    limit = min(max(share, LEAST_TASK_BYTES), limits.group_mb * 2**20)
     tasks: list[list[Reading]] = []
     load = limit
     for reading in sorted(readings, key=lambda reading: (-reading.cost, reading.dump.file.uri)):
