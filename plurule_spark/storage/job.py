@@ -156,10 +156,13 @@ class Job:
         self.write(table, self.compute.spark.read.parquet(*(f"{folder}/{part.name}" for part in parts)), append=True)
 
     def delete_history(self, table: str) -> None:
-        """Delete the files of the table's earlier versions, which can hold text that has since been withdrawn."""
+        """Delete the table's earlier and uncommitted files, which can hold text that has since been withdrawn."""
         self.check_lease()
-        if self.workspace.version(table) is None:
+        record = self.workspace.manifest.stages.get(table)
+        # Readers see an earlier version of an unfinished table, and its scan resumes from the uncommitted files.
+        if record is None or record.interrupted or self.workspace.version(table) is None:
             return
+        files.remove(self.staging(table))
         uri = self.workspace.table_uri(table)
         current = {path.rpartition("/")[2] for path in delta.open_table(uri).file_uris()}
         for name in files.names_in(uri):

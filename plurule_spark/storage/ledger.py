@@ -23,8 +23,9 @@ class ScannedFile(Struct, omit_defaults=True):
 
     uri: str
     counts: dict[str, int]
-    # Some of its records are in other files too, so it is read again when any file is removed.
+    # Some of its records are in other files too, so it is read again when another such file's rows are deleted.
     overlaps: bool = False
+    lends_marks: bool = False  # another file's rows may carry what only its `_meta` shows
     record_version: int = 1
     # It was absent when other records came to be wanted, so it is read again if it comes back.
     is_incomplete: bool = False

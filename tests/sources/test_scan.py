@@ -7,11 +7,12 @@ from unittest.mock import Mock
 import pyarrow.parquet as pq
 import pytest
 
+from plurule_spark import files
 from plurule_spark.api import PluRule
 from plurule_spark.errors import UserError, plain_cause
 from plurule_spark.sources.dumps.find import find_dumps
 from plurule_spark.sources.dumps.scan import Scanner
-from plurule_spark.sources.dumps.scan_tasks import LEAST_TASK_BYTES
+from plurule_spark.sources.dumps.scan_tasks import LEAST_TASK_BYTES, scanned_schema
 from plurule_spark.sources.dumps.wanted import Wanted
 from plurule_spark.storage import delta
 from tests.helpers import comment, reply, write_dump
@@ -124,6 +125,39 @@ def test_a_takedown_on_any_copy_holds_and_withdrawn_text_is_stored_nowhere(spark
         ("m1", "stop", None, None),
     ]
     assert not [path for path in tmp_path.glob("w/*/*.parquet") if "regretted" in str(pq.read_table(path).to_pylist())]
+
+
+def test_a_mark_from_an_absent_file_is_never_lost(job, tmp_path):
+    def scan(*posts):
+        dumps, scanner = find_dumps([str(tmp_path / "dumps")])[0], Scanner(job, "comments", {})
+        absent = scanner.ledger.files.keys() - {dump.source for dump in dumps}
+        scanner.scan_for_ids(dumps, Wanted.of("link_id", posts), job.settings.scan, absent)
+        rows = delta.read(delta.open_table(job.workspace.table_uri("comments")), ["id", "takedown"], None)
+        return {row["id"]: row["takedown"] for row in rows.read_all().to_pylist()}
+
+    removed = comment("c1", body="[removed]", _meta={"was_deleted_later": True, "removal_type": "removed"})
+    marked = write_dump(tmp_path / "dumps/RC_2024-01.zst", [removed])
+    write_dump(tmp_path / "dumps/garden_comments.zst", [comment("c1", body="rude"), comment("c2", post="p2")])
+    write_dump(tmp_path / "dumps/RC_2024-02.zst", [comment("c3", post="p3")])
+    scan("p1", "p2", "p3")
+    marked.unlink()
+    assert scan("p1", "p2") == {"c1": "removed", "c2": None}
+    with pytest.raises(UserError, match=r"RC_2024-01\.zst must be read again"):
+        scan("p1")
+
+
+def test_clearing_history_spares_an_unfinished_scan_and_clears_an_abandoned_one(job):
+    job.write_arrow("comments", scanned_schema("comments").empty_table())
+    job.finish("comments", 0, {}, counts={})
+    left = [f"{job.parts_folder('comments')}/part-1.parquet", f"{job.staging('comments')}/parts/part-2.parquet"]
+    for path in left:
+        files.write_bytes(path, b"text")
+    job.begin("comments")
+    job.delete_history("comments")
+    assert all(map(files.exists, left))
+    job.finish("comments", 0, {}, counts={})
+    job.delete_history("comments")
+    assert not any(map(files.exists, left))
 
 
 def test_a_refused_build_changes_nothing_and_absent_dumps_keep_their_rows(spark, tmp_path, capsys):

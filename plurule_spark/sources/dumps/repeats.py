@@ -36,6 +36,14 @@ def best_copies(records: DataFrame) -> DataFrame:
     return merged.where("rank = 1").drop("rank")
 
 
+def marks_by_source(copies: DataFrame) -> list[tuple[int, bool]]:
+    """Each source of these copies, and whether one of its own has a mark that `best_copies` passes on."""
+    has_marks = F.col("takedown").isNotNull()
+    if "has_meta" in copies.columns:
+        has_marks |= F.col("has_meta").eqNullSafe(True)
+    return [(source, marked) for source, marked in copies.groupBy("source").agg(F.max(has_marks)).collect()]
+
+
 def suspects(scanned: Mapping[int, ScannedFile]) -> list[int]:
     """The sources with rows that are not checked yet, and those whose ids lie among theirs."""
     new_ids = IdRanges()

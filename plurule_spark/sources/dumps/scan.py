@@ -12,7 +12,7 @@ from plurule_spark.progress import bar, say, watching
 from plurule_spark.settings import Scan
 from plurule_spark.sources.dumps.find import Dump
 from plurule_spark.sources.dumps.parquet.file import REFUSED, WHY_REFUSED, all_refused
-from plurule_spark.sources.dumps.repeats import best_copies, find_copies
+from plurule_spark.sources.dumps.repeats import best_copies, find_copies, marks_by_source
 from plurule_spark.sources.dumps.scan_plan import added_up, must_read_again, plan_scan
 from plurule_spark.sources.dumps.scan_tasks import Reading, Receipt, ScanTask, plan_tasks, scanned_schema
 from plurule_spark.sources.dumps.selections import ModeratorReplies, is_too_unreadable
@@ -81,6 +81,7 @@ class Scanner:
         self.check_missing_files(dumps, absent)
         change = Change(task.earlier, task.sought) if task.earlier and isinstance(task.sought, Wanted) else None
         kept, readings = plan_scan(self.ledger, dumps, absent, task.selection_key, change, last_times, task.limits)
+        self.refuse_loss_of_marks(kept, absent)
         self.keep_only(kept)
         receipts, unread = self.finished_before(readings, task)
         self.commit(receipts + self.read(unread, task), task.selection_key)
@@ -149,6 +150,16 @@ class Scanner:
                 f"Most of the files scanned before are not among --dumps, such as {gone[0].uri}. "
                 f"Give the old files along with the new, or drop them with --force {self.table}."
             )
+
+    def refuse_loss_of_marks(self, kept: Collection[int], absent: Collection[int]) -> None:
+        """Refuse to delete rows whose takedown marks may have come from a file that cannot be read again."""
+        scanned = self.ledger.files
+        if self.job.workspace.is_imported:  # an import's instances already hold the marks
+            return
+        if any(file.overlaps for source, file in scanned.items() if source not in kept):
+            for source, file in scanned.items():
+                if file.lends_marks and source in absent:
+                    raise must_read_again(file)
 
     def keep_only(self, kept: dict[int, ScannedFile]) -> None:
         """Delete the rows and ledger entries of all files but `kept`. If that is none, `commit` empties the table."""
@@ -223,8 +234,9 @@ class Scanner:
         """Keep one row for each id. Only the table's files that hold a repeated one are written again."""
         scanned = self.ledger.files
         if (copies := find_copies(self.job, self.table, scanned)) is not None:
-            for (source,) in copies.select("source").distinct().collect():
+            for source, has_marks in marks_by_source(copies):
                 scanned[source].overlaps = True
+                scanned[source].lends_marks |= has_marks
             self.save()
             self.job.replace_rows(self.table, copies.select("id").distinct(), best_copies(copies))
         for file in scanned.values():

@@ -57,7 +57,7 @@ def plan_scan(
             kept[source] = file
             if effect == "gains":
                 gaining.add(source)
-    if len(kept) < len(ledger.files):
+    if any(file.overlaps for source, file in ledger.files.items() if source not in kept):
         kept = {source: file for source, file in kept.items() if source in absent or not file.overlaps}
     readings = []
     for dump in dumps:
@@ -82,4 +82,4 @@ def added_up(earlier: ScannedFile | None, new: ScannedFile) -> ScannedFile:
         both.widen(new.kept_ids)
         kept_ids = both.result()
     is_checked = earlier.is_checked and not new.counts.get("kept")
-    return replace(new, counts=counts, overlaps=earlier.overlaps, kept_ids=kept_ids, is_checked=is_checked)
+    return replace(earlier, counts=counts, searched_ids=new.searched_ids, kept_ids=kept_ids, is_checked=is_checked)
