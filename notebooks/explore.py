@@ -1,6 +1,7 @@
 # Databricks notebook source
 # MAGIC %md
 # MAGIC # Explore the results
+# MAGIC Shows a workspace's stages, instances, runs, scores and flaws, and writes its report.
 
 # COMMAND ----------
 
@@ -17,7 +18,7 @@ print(project.status())
 
 # COMMAND ----------
 
-display(project.table("instances"))
+display(project.table("instances").where("drop_reason IS NULL"))
 
 # COMMAND ----------
 
