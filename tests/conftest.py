@@ -37,7 +37,9 @@ def no_real_archive(monkeypatch):
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    return session.start(config.load().spark, str(tmp_path_factory.mktemp("spark") / "spark.log"))
+    return session.start(
+        config.load(None, ["spark.memory=2g"]).spark, str(tmp_path_factory.mktemp("spark") / "spark.log")
+    )
 
 
 @pytest.fixture

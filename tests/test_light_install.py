@@ -50,7 +50,7 @@ def check_light_verbs(demo, folder, python, hidden):
     (folder / "dumps").symlink_to(demo.place / "sample/dumps")
     name = demo.workspace.select("instances", ["mod_comment_id"], split="test")[0]["mod_comment_id"]
     expected = {
-        "import release": "12 (100%)",
+        "import release": "14 (100%)",
         "eval --model baseline": "baseline on 4 of 4 test instances",
         "eval --model openai/scripted --context comment": "openai/scripted on 4 of 4 test instances",
         "rescore openai/scripted": "openai/scripted on 4 of 4 test instances",
@@ -59,9 +59,9 @@ def check_light_verbs(demo, folder, python, hidden):
         "export --out again": "again",
         "report": "workspace/report/index.html",
         "status": "openai/scripted on 4 of 4 test instances",
-        "audit": "12 instances",
+        "audit": "14 instances",
         f"show {name}": f"Instance {name}",
-        "annotate sheets": "Wrote sheets of 8 instances",
+        "annotate sheets": "Wrote sheets of 10 instances",
         "sample --dumps dumps --out few --share 0.5": "few",
     }
     with serving(lambda _: chat_reply("(a)")) as server:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from plurule_spark import files
 from plurule_spark.dataset.anonymous import CLUSTER_FIELDS
 from plurule_spark.dataset.counts import dataset_counts
 from plurule_spark.dataset.flaws import audit
@@ -117,7 +118,8 @@ def shared_sections(
 def notices(workspace: Workspace, runs: Sequence[ScoredRun], outdated: int) -> Iterator[str]:
     """The warnings at the top of the page."""
     stages = workspace.manifest.stages
-    if workspace.manifest.dumps == [f"{workspace.uri}/sample/dumps"]:
+    has_sample = files.exists(f"{workspace.uri}/sample/README.txt")  # the demo's, also where it was moved or copied
+    if has_sample and all(place.endswith("/sample/dumps") for place in workspace.manifest.dumps or [""]):
         yield "This is the demo. Its sample is synthetic and its models are tiny, so they score near chance."
     elif not workspace.is_imported:
         yield "These instances were built here and are model-labelled. Their scores do not compare with the paper's."

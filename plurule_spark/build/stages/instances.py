@@ -63,10 +63,8 @@ def instances(
     notes["versions"] = {split: version for split, _, version in summaries}
     # The first must reach no reader, and the second can be most of the table.
     rows = with_clusters(without_text(rows, ["personal_information", "over_max_per_rule"]), clusters)
-    rows = rows.drop("rules").sortWithinPartitions("subreddit", "mod_comment_id")
-    return rows.join(F.broadcast(communities.select("subreddit", "rules")), "subreddit").select(
-        *Instance.__struct_fields__
-    )
+    rows = rows.drop("rules").join(F.broadcast(communities.select("subreddit", "rules")), "subreddit")
+    return rows.select(*Instance.__struct_fields__).sortWithinPartitions("subreddit", "mod_comment_id")
 
 
 def comments_of(verified: DataFrame, comments: DataFrame, compute: Compute) -> DataFrame:
