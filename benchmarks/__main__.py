@@ -13,7 +13,7 @@ from benchmarks.bench import Bench, heading
 # Suites and their modules. Those that time a subprocess come first, before this process's Spark takes memory.
 SUITES = {
     **dict.fromkeys(["scan", "memory"], "scanning"),
-    **dict.fromkeys(["dense", "dense_by_paper", "tenfold", "demo"], "builds"),
+    **dict.fromkeys(["dense", "dense_by_paper", "tenfold", "large_verbs", "demo"], "builds"),
     "without_java": "verbs",
     "evaluation": "evaluation",
     "server": "server",

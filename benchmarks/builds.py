@@ -1,5 +1,6 @@
 """Whole builds of today's kind of dumps, and the demo."""
 
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -23,6 +24,7 @@ from benchmarks.bench import (
 from benchmarks.large import verbs_on
 from plurule_spark.storage.workspace import Workspace
 
+LARGE_WORKSPACE = "million-instances"
 DENSE_MEGABYTES = 4040  # 3 million comments
 # The paper's percentiles would keep one notice in fifteen.
 METHODS = {"cited": [], "paper": ["--set=match.min_score=0.3", "--set=match.ambiguous_score=0.99"]}
@@ -81,7 +83,7 @@ def dense(bench: Bench) -> None:
 
 
 def tenfold(bench: Bench) -> None:
-    """The dense build, the same at ten times the size, and the verbs on that."""
+    """The dense build, and the same at ten times the size, whose workspace is kept for `large_verbs`."""
     dumps = bench.monthly(10 * DENSE_MEGABYTES, corpus.RECENT_DENSE)
     small, tiny = compare_with_zstd(bench, "cited")
     large = build(bench, dumps, "cited")
@@ -97,7 +99,14 @@ def tenfold(bench: Bench) -> None:
         f"{large.driver_bytes / 2**30:.2f} GiB",
         f"a tenth: {small.driver_bytes / 2**30:.2f} GiB",
     )
-    verbs_on(Path(large.workspace.uri))
+    shutil.rmtree(bench.root / LARGE_WORKSPACE, ignore_errors=True)
+    Path(large.workspace.uri).rename(bench.root / LARGE_WORKSPACE)
+
+
+def large_verbs(bench: Bench) -> None:
+    if not (bench.root / LARGE_WORKSPACE).exists():
+        tenfold(bench)
+    verbs_on(bench.root / LARGE_WORKSPACE)
 
 
 def demo(bench: Bench) -> None:
