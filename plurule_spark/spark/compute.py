@@ -21,11 +21,18 @@ if TYPE_CHECKING:
     from pyspark.sql.types import StructType
 
 ROWS_TO_BROADCAST = 1_000_000
+ROWS_TO_HASH = 4_000_000  # in one partition
 
 
-def join_hint(side: "DataFrame", rows: int) -> "DataFrame":
-    """Mark the smaller side of a join, whose rows are short. Spark would otherwise sort both sides."""
-    return side.hint("broadcast" if rows <= ROWS_TO_BROADCAST else "shuffle_hash")
+def join_hint(side: "DataFrame", rows: int, can_broadcast: bool = True) -> "DataFrame":
+    """Mark the smaller side of a join, whose rows are short, so that Spark does not sort both sides."""
+    if can_broadcast and rows <= ROWS_TO_BROADCAST:
+        return side.hint("broadcast")
+    partitions = side.sparkSession.conf.get("spark.sql.shuffle.partitions") or ""
+    # A hash table must fit in memory, while a sort can spill to disk.
+    if partitions.isdigit() and rows <= ROWS_TO_HASH * int(partitions):
+        return side.hint("shuffle_hash")
+    return side
 
 
 def spark_schema(row_type: type) -> "StructType":

@@ -60,6 +60,7 @@ def threads(
     own = compute.narrow(comments, kept(matches).select("submission_id").distinct())
     # Only a comment that has replies is a vertex. Most have none, and get their depth from their parent at the end.
     parents = own.where("parent_id IS NOT NULL").select(vertex("parent_id").alias("id")).distinct()
+    parent_count = own.count() // 2  # roughly
     # A removed comment may end a violating thread, so it is a flaw only in an ancestor.
     checks = comment_checks(flags, "ancestor") | {"ancestor_removed": F.col("takedown") == "removed"}
     as_parents = own.select(
@@ -70,7 +71,7 @@ def threads(
     )
     flaw = F.when(F.col("is_present"), F.col("flaw")).otherwise("ancestor_missing")
     vertices = (
-        parents.hint("shuffle_hash")
+        join_hint(parents, parent_count, can_broadcast=False)
         .join(as_parents, "id", "left")
         .select(
             "id",
@@ -96,7 +97,7 @@ def threads(
             # A top-level comment stands in for its parent, as the rows with a null key would all go to one task.
             F.coalesce(vertex("parent_id"), "id").alias("parent"),
         )
-        .join(climbed.hint("shuffle_hash"), "parent", "left")
+        .join(join_hint(climbed, parent_count), "parent", "left")
         .select(
             "id",
             "submission_id",
