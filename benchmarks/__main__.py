@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks.bench import Bench, heading
+from plurule_spark import files
 
 # Suites and their modules. Those that time a subprocess come first, before this process's Spark takes memory.
 SUITES = {
@@ -52,7 +53,8 @@ def main() -> None:
         parser.error(f"the suites are {', '.join(SUITES)}; {', '.join(sorted(NEED_RELEASE))} need --release")
     if not shutil.which("zstd"):
         parser.error("the baseline is the zstd command; install it with `apt install zstd` or `brew install zstd`")
-    bench = Bench(options.data.absolute(), options.seed, options.megabytes, options.repeats, options.release)
+    release = options.release and files.absolute(options.release)
+    bench = Bench(options.data.absolute(), options.seed, options.megabytes, options.repeats, release)
     heading("Work", "plurule-spark", "Baseline", "Ratio")
     with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):
         for name in suites:

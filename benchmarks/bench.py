@@ -114,4 +114,6 @@ def released_code(bench: Bench) -> Path:
 
 def released_plurule(bench: Bench, *arguments: object) -> None:
     """Run version 0.1.0's command."""
-    run([PLURULE, *arguments], env=os.environ | {"PYTHONPATH": str(released_code(bench))})
+    code = released_code(bench)
+    # Spark's workers import from the current folder first.
+    run([PLURULE, *arguments], cwd=code, env=os.environ | {"PYTHONPATH": str(code)})
