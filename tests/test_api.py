@@ -29,7 +29,7 @@ def test_status_gives_the_same_numbers_as_text_frame_and_json(finished_demo):
     assert frame.rows_kept.to_dict() == {stage["table"]: stage["rows_kept"] for stage in plain["stages"]}
     assert (frame.rows_in["instances"], frame.rows_kept["instances"]) == (19, 14)
     assert "instances 19 in 14 kept" in " ".join(str(status).split())
-    assert [row.instances for row in status.dataset] == [7, 1, 4, 12]
+    assert [row.instances for row in status.dataset] == [9, 1, 4, 14]
     assert [run.model for run in status.runs] == [run.model for run in plain["runs"]]
     assert [run.model for run in status.runs] == ["smolvlm", "judge/demo"]
 

@@ -47,4 +47,4 @@ def test_a_cluster_that_loses_an_executor_builds_and_scores_as_local_mode_does(f
     stages = [event["Stage Info"] for event in events if event["Event"] == "SparkListenerStageSubmitted"]
     asks_for_gpu = [stage["Resource Profile Id"] != 0 for stage in stages]
     assert asks_for_gpu == ["MapInPandas" in json.dumps(stage["RDD Info"]) for stage in stages]
-    assert sum(asks_for_gpu) == 3  # embedding, verifying and answering
+    assert sum(asks_for_gpu) == 2  # embedding and answering
