@@ -29,7 +29,7 @@ def over_cap(instances: DataFrame, earlier: DataFrame, cap: int, seed: int) -> D
     """
     group = Window.partitionBy("subreddit", "rule_index", month_number("violation_utc"))
     draw = F.xxhash64(F.lit(seed), "mod_comment_id")
-    order = group.orderBy(F.col("was_kept").isNull(), month_number("mod_comment.created_utc"), draw, "mod_comment_id")
+    order = group.orderBy(F.col("was_kept").isNull(), month_number("reply_utc"), draw, "mod_comment_id")
     marked = instances.join(earlier.withColumn("was_kept", F.lit(True)), "mod_comment_id", "left")
     ranked = marked.select("mod_comment_id", F.row_number().over(order).alias("place"))
     return ranked.where(F.col("place") > cap).select("mod_comment_id")

@@ -39,6 +39,11 @@ class Resources:
         return Scanner(self.job, self.table, self.notes, start_afresh=self.is_forced)
 
     @property
+    def parts_folder(self) -> str:
+        """Where the stage's tasks write the Parquet files that it returns."""
+        return self.job.parts_folder(self.table)
+
+    @property
     def embeddings(self) -> EmbeddingCache:
         """Embeds texts, each once."""
         return EmbeddingCache(self.job, self.notes)

@@ -11,6 +11,8 @@ from plurule_spark.build.resources import Resources
 from plurule_spark.build.sources import Sources
 from plurule_spark.build.stage import Stage
 from plurule_spark.progress import say
+from plurule_spark.schema.arrow import schema_of
+from plurule_spark.schema.tables import ROW_TYPES
 from plurule_spark.settings import Settings
 from plurule_spark.storage.funnel import stage_lines
 from plurule_spark.storage.job import Job
@@ -59,6 +61,8 @@ def run_stage(job: Job, stage: Stage, sources: Sources, is_forced: bool) -> None
     counts = None
     if isinstance(result, dict):
         counts = result
+    elif isinstance(result, list):
+        job.replace_with_parts(stage.table, result, schema_of(ROW_TYPES[stage.table]))
     else:
         job.write(stage.table, result)
     made_from = fingerprint(stage, job.settings, sources)

@@ -23,7 +23,8 @@ class Stage:
     Attributes:
         table: The Delta table that it makes.
         function: Returns the table as a DataFrame. It is called with keyword arguments: each of `inputs`,
-            each of `needs`, and `settings` if it declares any. A scan writes its own table and returns counts.
+            each of `needs`, and `settings` if it declares any. One that needs `parts_folder` returns the Parts that
+            its tasks wrote there. A scan writes its own table and returns counts.
         inputs: The earlier tables that it reads.
         settings: The settings that change its result, as keys or whole sections. It can read no others.
         speed_settings: The settings that it reads and that never change its result.

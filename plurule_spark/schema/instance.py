@@ -103,7 +103,7 @@ class Instance(Struct, kw_only=True):
         rule, target = self.rules[self.rule_index - 1], comments.get(self.violating_thread_ids[-1])
         if target:  # until it is found, the date that an imported file gave holds
             self.violation_utc = target.created_utc
-        self.post_only_rule = rule.kind == "link"
+        self.post_only_rule = rule.is_for_posts
         if self.violation_utc is not None:
             self.rule_newer_than_comment = (rule.created_utc or 0) > self.violation_utc
         else:

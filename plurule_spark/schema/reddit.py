@@ -73,6 +73,10 @@ class Rule(Struct):
     violation_reason_clean: str
     rule_comprehensive: str
 
+    @property
+    def is_for_posts(self) -> bool:
+        return self.kind == "link"
+
 
 class Subreddit(Struct):
     subreddit: str

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import msgspec
+import pyarrow as pa
 
 from plurule_spark import files
 from plurule_spark.errors import UserError, missing_extra
@@ -39,6 +40,13 @@ def spark_schema(row_type: type) -> "StructType":
     from pyspark.sql.pandas.types import from_arrow_schema
 
     return from_arrow_schema(schema_of(row_type))
+
+
+def arrow_schema(frame: "DataFrame") -> pa.Schema:
+    """The frame's columns, with null allowed in all of them, as in any Delta table that Spark writes."""
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    return to_arrow_schema(frame.schema.toNullable())
 
 
 class Compute:

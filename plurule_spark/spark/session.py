@@ -128,6 +128,8 @@ def start(settings: Spark, log: str, uses_s3: bool = False, record_to: Path | No
         "spark.driver.host": "127.0.0.1",
         "spark.ui.enabled": "false",
         "spark.sql.shuffle.partitions": str(settings.partitions or 2 * local_cores(settings)),
+        # By default four partitions become three, and one core of two then waits for the last.
+        "spark.sql.adaptive.advisoryPartitionSizeInBytes": "4m",
     }
     if is_submitted():
         SparkContext._ensure_initialized()

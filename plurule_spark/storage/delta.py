@@ -6,13 +6,14 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
-from deltalake import DeltaTable, write_deltalake
-from deltalake.transaction import AddAction
+from deltalake import DeltaTable, Schema, write_deltalake
+from deltalake.transaction import AddAction, create_table_with_add_actions
 
 from plurule_spark import files
-from plurule_spark.storage.ledger import Part
+from plurule_spark.storage.parts import Part
 
 # Databricks turns deletion vectors on, and many readers refuse them.
 TABLE_PROPERTIES = {"delta.enableDeletionVectors": "false", "delta.dataSkippingNumIndexedCols": "0"}
@@ -73,10 +74,36 @@ def write(uri: str, rows: pa.Table, append: bool, replace_where: str | None) -> 
     )
 
 
+def is_plain(table: DeltaTable) -> bool:
+    """Whether the table is just its files' rows. Its user may have added partitions or a feature that hides rows."""
+    protocol = table.protocol()
+    return (
+        protocol.min_reader_version == 1 and protocol.min_writer_version <= 2 and not table.metadata().partition_columns
+    )
+
+
+def file_names(table: DeltaTable) -> list[str]:
+    """The names of the table's Parquet files."""
+    return [unquote(uri.rpartition("/")[2]) for uri in table.file_uris()]
+
+
+def add_actions(parts: Sequence[Part]) -> list[Any]:
+    now = int(time.time() * 1000)
+    return [AddAction(part.name, part.size, {}, now, True, json.dumps({"numRecords": part.rows})) for part in parts]
+
+
 def add_parts(uri: str, parts: Sequence[Part]) -> None:
     """Commit Parquet files that lie in the table's folder and have its columns."""
-    table, now = open_table(uri), int(time.time() * 1000)
-    actions: Any = [
-        AddAction(part.name, part.size, {}, now, True, json.dumps({"numRecords": part.rows})) for part in parts
-    ]
-    table.create_write_transaction(actions, "append", table.schema())
+    table = open_table(uri)
+    table.create_write_transaction(add_actions(parts), "append", table.schema())
+
+
+def replace_with_parts(uri: str, parts: Sequence[Part], schema: pa.Schema) -> None:
+    """In one commit, make the table consist of these Parquet files, which lie in its folder and have this schema."""
+    actions, columns = add_actions(parts), Schema.from_arrow(schema)
+    if latest_version(uri) is None:
+        create_table_with_add_actions(
+            address(uri), columns, actions, configuration=TABLE_PROPERTIES, storage_options=storage_options(uri)
+        )
+    else:
+        open_table(uri).create_write_transaction(actions, "overwrite", columns)

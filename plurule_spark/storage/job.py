@@ -4,6 +4,7 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -12,12 +13,13 @@ from plurule_spark import files
 from plurule_spark.errors import UserError
 from plurule_spark.schema.tables import ROW_TYPES
 from plurule_spark.settings import Settings
-from plurule_spark.spark.compute import Compute, spark_schema
+from plurule_spark.spark.compute import Compute, arrow_schema, spark_schema
 from plurule_spark.spark.session import as_pattern, is_databricks, spark_address
 from plurule_spark.storage import delta
 from plurule_spark.storage.lease import Lease
-from plurule_spark.storage.ledger import Ledger, Part
+from plurule_spark.storage.ledger import Ledger
 from plurule_spark.storage.manifest import StageRecord
+from plurule_spark.storage.parts import Part, write_partition
 from plurule_spark.storage.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 # Rows by drop reason. None stands for the rows that are kept.
 Counts = dict[str | None, int]
+FILES_TO_LIST = 32  # Spark looks up more files than this in a job of its own
 
 
 class Job:
@@ -68,14 +71,43 @@ class Job:
         """The table as a Spark DataFrame. A column that is newer than the table is null."""
         from pyspark.sql import functions as F
 
-        frame = self.compute.spark.read.format("delta").load(self.address(table))
+        frame = self.load(table)
         fields = spark_schema(ROW_TYPES[table]).fields if table in ROW_TYPES else []
         present = frame.columns
         absent = {field.name: F.lit(None).cast(field.dataType) for field in fields if field.name not in present}
         return frame.withColumns(absent) if absent else frame
 
-    def write(self, table: str, frame: "DataFrame", append: bool = False, replace_where: str | None = None) -> None:
-        """Append a Spark DataFrame, replace the rows that meet `replace_where`, or else replace the table."""
+    def load(self, table: str) -> "DataFrame":
+        """A table of few files is read as Parquet, as Delta's connector takes seconds to start and to read a log."""
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        reader, address = self.compute.spark.read, self.address(table)
+        if self.can_add_parts(table):
+            stored = delta.open_table(self.workspace.table_uri(table))
+            if 0 < len(names := delta.file_names(stored)) <= FILES_TO_LIST:
+                schema = from_arrow_schema(pa.schema(stored.schema().to_arrow()))
+                return reader.schema(schema).parquet(*(as_pattern(f"{address}/{name}") for name in names))
+        return reader.format("delta").load(address)
+
+    def write(self, table: str, frame: "DataFrame", append: bool = False) -> None:
+        """Append a Spark DataFrame, or else replace the table with it."""
+        if not self.can_add_parts(table):
+            self.write_with_connector(table, frame, append)
+            return
+        self.check_lease()
+        schema = arrow_schema(frame)
+        written = frame.mapInArrow(partial(write_partition, self.parts_folder(table), schema), spark_schema(Part))
+        parts = [Part(*row) for row in written.collect()]
+        if append and self.workspace.version(table) is not None:
+            self.prepare_for_parts(table, schema, keep_rows=True)
+            self.append_parts(table, parts)
+        else:
+            self.replace_with_parts(table, parts, schema)
+
+    def write_with_connector(
+        self, table: str, frame: "DataFrame", append: bool = False, replace_where: str | None = None
+    ) -> None:
+        """Append, replace the rows that meet `replace_where`, or else replace the table, through Delta's connector."""
         self.check_lease()
         writer = frame.write.format("delta").mode("append" if append else "overwrite")
         if replace_where:
@@ -84,10 +116,10 @@ class Job:
         writer.options(**delta.TABLE_PROPERTIES).save(self.address(table))
 
     def write_arrow(self, table: str, rows: pa.Table, append: bool = False, replace_where: str | None = None) -> None:
-        """Write an Arrow table as `write` does a DataFrame. It uses `deltalake` unless the user provided Spark."""
+        """Write rows as `write_with_connector` does. It uses `deltalake` unless the user provided Spark."""
         uri = self.workspace.table_uri(table)
         if self.compute.is_provided or not delta.can_write(uri):
-            self.write(table, self.compute.spark.createDataFrame(rows), append, replace_where)
+            self.write_with_connector(table, self.compute.spark.createDataFrame(rows), append, replace_where)
         else:
             self.check_lease()
             delta.write(uri, rows, append, replace_where)
@@ -129,10 +161,13 @@ class Job:
 
     def can_add_parts(self, table: str) -> bool:
         """Whether `deltalake` can commit files as they are. A Databricks volume lacks the hard links that it needs."""
-        return not is_databricks() and delta.can_write(self.workspace.table_uri(table))
+        uri = self.workspace.table_uri(table)
+        if is_databricks() or not delta.can_write(uri):
+            return False
+        return self.workspace.version(table) is None or delta.is_plain(delta.open_table(uri))
 
     def parts_folder(self, table: str) -> str:
-        """Where tasks write the Parquet files for `append_parts`."""
+        """Where tasks write the Parquet files for `append_parts` and `replace_with_parts`."""
         return self.workspace.table_uri(table) if self.can_add_parts(table) else f"{self.staging(table)}/parts"
 
     def prepare_for_parts(self, table: str, schema: pa.Schema, keep_rows: bool) -> None:
@@ -144,16 +179,30 @@ class Job:
             self.check_lease()
             delta.write(uri, schema.empty_table(), keep_rows, None)
         else:
-            self.write(table, self.compute.spark.createDataFrame(schema.empty_table()), keep_rows)
+            self.write_with_connector(table, self.compute.spark.createDataFrame(schema.empty_table()), keep_rows)
 
     def append_parts(self, table: str, parts: Sequence[Part]) -> None:
         """Append the Parquet files in one commit. Where they cannot join the table as they are, Spark copies them."""
         if self.can_add_parts(table):
             self.check_lease()
             delta.add_parts(self.workspace.table_uri(table), parts)
-            return
+        else:
+            self.write_with_connector(table, self.staged(table, parts), append=True)
+
+    def replace_with_parts(self, table: str, parts: Sequence[Part], schema: pa.Schema) -> None:
+        """Like `append_parts`, but the files, which have this schema, take the place of all that the table held."""
+        if self.can_add_parts(table):
+            self.check_lease()
+            delta.replace_with_parts(self.workspace.table_uri(table), parts, schema)
+        elif parts:
+            self.write_with_connector(table, self.staged(table, parts))
+            files.remove(self.staging(table))
+        else:
+            self.prepare_for_parts(table, schema, keep_rows=False)
+
+    def staged(self, table: str, parts: Sequence[Part]) -> "DataFrame":
         folder = as_pattern(spark_address(self.parts_folder(table)))
-        self.write(table, self.compute.spark.read.parquet(*(f"{folder}/{part.name}" for part in parts)), append=True)
+        return self.compute.spark.read.parquet(*(f"{folder}/{part.name}" for part in parts))
 
     def delete_history(self, table: str) -> None:
         """Delete the table's earlier and uncommitted files, which can hold text that has since been withdrawn."""
@@ -164,7 +213,7 @@ class Job:
             return
         files.remove(self.staging(table))
         uri = self.workspace.table_uri(table)
-        current = {path.rpartition("/")[2] for path in delta.open_table(uri).file_uris()}
+        current = set(delta.file_names(delta.open_table(uri)))
         for name in files.names_in(uri):
             if name.startswith("part-") and name not in current:
                 files.remove(f"{uri}/{name}")

@@ -1,21 +1,11 @@
 """The ledger of a scanned table: which dump files its rows came from."""
 
-from typing import NamedTuple
-
 import msgspec
 from msgspec import Struct
 
 SCANNED_TABLES = ("mod_replies", "comments", "submissions")
 # For each length of id, the least and the greatest as numbers.
 Ranges = dict[int, tuple[int, int]]
-
-
-class Part(NamedTuple):
-    """A Parquet file that is to become part of a table."""
-
-    name: str
-    size: int
-    rows: int
 
 
 class ScannedFile(Struct, omit_defaults=True):

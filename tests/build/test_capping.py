@@ -6,9 +6,7 @@ import pytest
 
 from plurule_spark.build.capping import over_cap
 
-SCHEMA = (
-    "mod_comment_id string, subreddit string, rule_index long, violation_utc long, mod_comment struct<created_utc long>"
-)
+SCHEMA = "mod_comment_id string, subreddit string, rule_index long, violation_utc long, reply_utc long"
 FEBRUARY, MARCH = 1_769_904_000, 1_772_323_200  # their first seconds in 2026, in UTC
 
 
@@ -16,7 +14,7 @@ def random_rows(rng):
     """Comments within hours of a month's end, some of them answered in the next month."""
     for number in range(300):
         written = rng.choice([FEBRUARY, MARCH]) + rng.choice([-1, 0, rng.randint(-30_000, 30_000)])
-        yield f"m{number}", rng.choice("ab"), rng.choice([1, 1, 1, 2, 3]), written, (written + rng.choice([0, 40_000]),)
+        yield f"m{number}", rng.choice("ab"), rng.choice([1, 1, 1, 2, 3]), written, written + rng.choice([0, 40_000])
 
 
 def group_sizes(rows):
@@ -45,7 +43,7 @@ def test_the_cap_is_filled_in_any_order_and_more_data_evicts_nothing(far_from_ut
     whole = kept(rows)
     assert group_sizes(whole) == {group: min(size, cap) for group, size in group_sizes(rows).items()}
     assert whole == kept(rows) != kept(rows, seed=seed + 1)
-    assert kept([row for row in rows if row[4][0] < MARCH]) < whole  # even in a build with no history
+    assert kept([row for row in rows if row[4] < MARCH]) < whole  # even in a build with no history
 
     earlier = kept(rng.sample(rows, 100))
     grown = kept(rows, earlier)

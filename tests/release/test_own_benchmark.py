@@ -10,9 +10,8 @@ import yaml
 import zstandard
 from msgspec.structs import replace
 
-from plurule_spark import config
 from plurule_spark.api import PluRule
-from plurule_spark.build.tasks.assembling import Parts, assemble
+from plurule_spark.build.tasks.assembling import Outline, assemble
 from plurule_spark.dataset.paper_release import is_paper_release
 from plurule_spark.dataset.versions import split_notes
 from plurule_spark.errors import UserError
@@ -65,7 +64,7 @@ def built(tmp_path_factory):
     for number, (split, evidence, at, moderator) in enumerate(PLAN):
         lines, post = discussion(number, at, moderator)
         comments, posts = comments + lines, [*posts, post]
-        parts = Parts(
+        outline = Outline(
             mod_comment_id=f"m{number}",
             rule_index=2,
             score=0.9,
@@ -73,12 +72,12 @@ def built(tmp_path_factory):
             violating_thread_ids=[f"a{number}", f"v{number}"],
             compliant_thread_ids=[f"a{number}", f"c{number}"],
             common_ancestors=1,
-            comments=[record_of(line, CommentLine) for line in lines],
             submission=record_of(post, SubmissionLine),
             subreddit=community.subreddit,
             images=[],
+            split=split,
         )
-        instances.append(replace(assemble(parts, community, config.load().instances), split=split))
+        instances.append(assemble(outline, community, {line["id"]: record_of(line, CommentLine) for line in lines}))
     project = PluRule(folder / "w")
     with (job := project.job()).writing():
         for table, (fingerprint, notes) in STAGES.items():

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from plurule_spark import files
 from plurule_spark.progress import Meter
@@ -23,15 +22,13 @@ from plurule_spark.sources.dumps.records import RECORD_VERSION
 from plurule_spark.sources.dumps.search import IdSearch, key_column
 from plurule_spark.sources.dumps.selections import ModeratorReplies, WantedIds
 from plurule_spark.sources.dumps.wanted import Wanted
-from plurule_spark.storage.ledger import Part, ScannedFile
+from plurule_spark.storage.ledger import ScannedFile
+from plurule_spark.storage.parts import Part, PartWriter
 
 BATCH_ROWS = 2048  # few enough to be in the CPU's cache still when they become columns
-ROW_GROUP_BYTES = 8 << 20
-PART_BYTES = 64 << 20  # what one repeated id makes Delta rewrite
 TASKS = 1000  # enough to keep hundreds of cores evenly busy
 LEAST_TASK_BYTES = 4 << 20
 OPENING_BYTES = 20_000  # opening a file costs about as much as decoding this many
-REPETITIVE = ["submission_id", "subreddit", "flair", "distinguished", "takedown", "score", "source"]
 
 
 class Reading(NamedTuple):
@@ -76,44 +73,6 @@ def plan_tasks(readings: Sequence[Reading], limits: Scan) -> list[list[Reading]]
 
 def scanned_schema(table: str) -> pa.Schema:
     return schema_of(ROW_TYPES[table]).append(pa.field("source", pa.int64()))
-
-
-class PartWriter:
-    """Writes rows as Parquet files of limited size. They belong to no table until the driver commits them."""
-
-    def __init__(self, folder: str, schema: pa.Schema) -> None:
-        self.folder, self.schema = folder, schema
-        self.parts: list[Part] = []
-        self.waiting: list[pa.RecordBatch] = []
-        self.waiting_bytes = 0
-        self.start_part()
-
-    def start_part(self) -> None:
-        self.sink, self.rows = pa.BufferOutputStream(), 0
-        self.writer = pq.ParquetWriter(self.sink, self.schema, use_dictionary=REPETITIVE, write_statistics=["source"])
-
-    def add(self, batch: pa.RecordBatch) -> None:
-        self.waiting.append(batch)
-        self.waiting_bytes += batch.get_total_buffer_size()
-        self.rows += len(batch)
-        if self.waiting_bytes >= ROW_GROUP_BYTES:
-            self.end_row_group()
-            if self.sink.tell() >= PART_BYTES:
-                self.end_part()
-                self.start_part()
-
-    def end_row_group(self) -> None:
-        if self.waiting:
-            self.writer.write_table(pa.Table.from_batches(self.waiting))
-        self.waiting, self.waiting_bytes = [], 0
-
-    def end_part(self) -> None:
-        self.end_row_group()
-        self.writer.close()
-        if self.rows:
-            name, content = f"part-{uuid.uuid4().hex}.parquet", self.sink.getvalue().to_pybytes()
-            files.write_bytes(f"{self.folder}/{name}", content)
-            self.parts.append(Part(name, len(content), self.rows))
 
 
 @dataclass

@@ -1,10 +1,11 @@
 import msgspec
+import pyarrow.parquet as pq
 import pytest
 
 from plurule_spark import config
 from plurule_spark.build.resources import Resources
 from plurule_spark.build.sources import Sources
-from plurule_spark.schema.arrow import schema_of
+from plurule_spark.schema.arrow import from_table, schema_of
 from plurule_spark.schema.tables import ROW_TYPES
 
 
@@ -23,6 +24,10 @@ def run_stage(job):
         if isinstance(result, dict):  # a scan writes its own table
             run.counts = {reason: count for reason, count in result.items() if count}
             reasons, rows = set(run.counts), job.workspace.rows(stage.table, row_type)
+        elif isinstance(result, list):  # of the files that its tasks wrote
+            written = [pq.read_table(f"{resources.parts_folder}/{part.name}") for part in result]
+            rows = [row for table in written for row in from_table(table, row_type)]
+            reasons = {row.drop_reason for row in rows}
         else:
             assert result.columns == schema_of(row_type).names
             rows = msgspec.convert(result.toArrow().to_pylist(), list[row_type])
