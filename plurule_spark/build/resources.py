@@ -41,7 +41,7 @@ class Resources:
     @property
     def parts_folder(self) -> str:
         """Where the stage's tasks write the Parquet files that it returns."""
-        return self.job.parts_folder(self.table)
+        return self.job.table(self.table).parts_folder
 
     @property
     def embeddings(self) -> EmbeddingCache:

@@ -53,7 +53,7 @@ class Snapshot:
         workspace, version = self.job.workspace, self.versions[table]
         if table in self.ledgers:
             workspace.save_ledger(table, Ledger())  # a ledger must never list rows that its table lacks
-        self.job.run_sql(f"RESTORE TABLE {{table}} TO VERSION AS OF {version}", table)
+        self.job.table(table).run_sql(f"RESTORE TABLE {{table}} TO VERSION AS OF {version}")
         # Delta restores by committing a new version.
         restored = workspace.version(table)
         for holder in (self.manifest.stages.get(table), self.ledgers.get(table)):

@@ -62,7 +62,7 @@ def run_stage(job: Job, stage: Stage, sources: Sources, is_forced: bool) -> None
     if isinstance(result, dict):
         counts = result
     elif isinstance(result, list):
-        job.replace_with_parts(stage.table, result, schema_of(ROW_TYPES[stage.table]))
+        job.table(stage.table).replace_with_parts(result, schema_of(ROW_TYPES[stage.table]))
     else:
         job.write(stage.table, result)
     made_from = fingerprint(stage, job.settings, sources)

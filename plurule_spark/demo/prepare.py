@@ -21,7 +21,7 @@ def exercise_spark(job: Job, sample: str) -> None:
     build(job, [f"{sample}/dumps"], [f"{sample}/rules.jsonl"], until="candidates")
     with job.writing():
         job.write("threads", threads(job.read("comments"), job.read("candidates"), job.compute, {}, job.settings))
-        job.write_with_connector("threads", job.read("threads").where("depth = 0"), replace_where="depth = 0")
+        job.table("threads").save(job.read("threads").where("depth = 0"), append=False, replace_where="depth = 0")
 
 
 def prepare() -> str:

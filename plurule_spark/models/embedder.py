@@ -8,7 +8,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from plurule_spark.errors import require
-from plurule_spark.models.weights import hub_revision, loading, prepare_torch, refuse_unloaded
+from plurule_spark.models.weights import hub_revision, loading, paused_gc, prepare_torch, refuse_unloaded
 
 PAPER_PROMPT = "Instruct: Which rule is this moderator's comment referring to?\nQuery: "
 MAX_TOKENS = 8192  # Reddit's longest comments have 10,000 characters
@@ -53,6 +53,7 @@ def random_weights(model: Any) -> Iterator[str]:
 
 
 class Embedder:
+    @paused_gc()
     def __init__(
         self, settings: EmbeddingModel, revision: str | None, gpus: Sequence[str] = (), threads: int | None = None
     ):

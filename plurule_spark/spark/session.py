@@ -40,7 +40,9 @@ CLASS_ARCHIVE = Path(sys.prefix, "plurule-classes.jsa")
 # With 25 times the default thresholds, the slow C2 compiler skips Spark's start-up code and still compiles hot loops.
 JAVA_OPTIONS = (
     "-XX:+UseParallelGC -XX:Tier4InvocationThreshold=125000 -XX:Tier4MinInvocationThreshold=15000 "
-    "-XX:Tier4CompileThreshold=375000 -XX:Tier4BackEdgeThreshold=1000000"
+    "-XX:Tier4CompileThreshold=375000 -XX:Tier4BackEdgeThreshold=1000000 "
+    # Java would collect the whole heap several times on its way to these sizes.
+    "-XX:MetaspaceSize=256m -Xms1g -Xmn256m"
 )
 
 
@@ -76,6 +78,8 @@ def local_options(settings: Spark, uses_s3: bool, record_to: Path | None) -> dic
     """The Spark options of a local session. With `record_to`, its JVM writes a class archive there on exit."""
     cores = local_cores(settings)
     java_options = [JAVA_OPTIONS]
+    if sys.platform == "linux":
+        java_options.append("-XX:+UseTransparentHugePages")
     if record_to:
         java_options.append(shlex.quote(f"-XX:ArchiveClassesAtExit={record_to}"))
     elif CLASS_ARCHIVE.exists():

@@ -3,16 +3,22 @@
 import gc
 import os
 import sys
+from functools import cache
 from zipimport import zipimporter
 
 
 def freeze_libraries() -> None:
     """Exempt the imported libraries from the garbage collection that Spark runs after each task.
 
-    Call it as a task starts. Frozen cycles are never freed, so it acts once and is not for tasks that load models.
+    Call it as a task starts. Frozen cycles are never freed, so it acts only after new imports, and is not for tasks
+    that load models.
     """
-    if not gc.get_freeze_count():
-        gc.freeze()
+    freeze_once(len(sys.modules))
+
+
+@cache
+def freeze_once(modules: int) -> None:
+    gc.freeze()
 
 
 def forget_archives() -> None:

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 from deltalake import DeltaTable, Schema, write_deltalake
-from deltalake.transaction import AddAction, create_table_with_add_actions
+from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
 from plurule_spark import files
 from plurule_spark.storage.parts import Part
@@ -39,6 +39,10 @@ def open_table(uri: str, version: int | None = None) -> DeltaTable:
     return DeltaTable(address(uri), version, storage_options(uri))
 
 
+def schema_of(table: DeltaTable) -> pa.Schema:
+    return pa.schema(table.schema().to_arrow())
+
+
 def equals(values: Mapping[str, str]) -> str | None:
     """The SQL condition that each of these columns has its value."""
     quoted = {column: value.replace("'", "''") for column, value in values.items()}
@@ -47,7 +51,7 @@ def equals(values: Mapping[str, str]) -> str | None:
 
 def read(table: DeltaTable, columns: Sequence[str] | None, condition: str | None) -> pa.RecordBatchReader:
     """Stream these columns of the rows that meet `condition`. Columns that an older table lacks are left out."""
-    schema = pa.schema(table.schema().to_arrow())
+    schema = schema_of(table)
     chosen = [column for column in columns or schema.names if column in schema.names]
     reader = pa.RecordBatchReader.from_stream(table.scan(chosen, condition))
     # The reader gives string views, in which some of Arrow's functions take a null for an empty text.
@@ -92,10 +96,11 @@ def add_actions(parts: Sequence[Part]) -> list[Any]:
     return [AddAction(part.name, part.size, {}, now, True, json.dumps({"numRecords": part.rows})) for part in parts]
 
 
-def add_parts(uri: str, parts: Sequence[Part]) -> None:
-    """Commit Parquet files that lie in the table's folder and have its columns."""
-    table = open_table(uri)
-    table.create_write_transaction(add_actions(parts), "append", table.schema())
+def add_parts(uri: str, parts: Sequence[Part], in_place_of: Sequence[str] = ()) -> None:
+    """Commit Parquet files that lie in the table's folder and have its columns, and take out the named ones."""
+    table, now = open_table(uri), int(time.time() * 1000)
+    removals = [RemoveAction(name, True, now) for name in in_place_of]
+    table.create_write_transaction([*add_actions(parts), *removals], "append", table.schema())
 
 
 def replace_with_parts(uri: str, parts: Sequence[Part], schema: pa.Schema) -> None:

@@ -149,7 +149,7 @@ def test_a_mark_from_an_absent_file_is_never_lost(job, tmp_path):
 def test_clearing_history_spares_an_unfinished_scan_and_clears_an_abandoned_one(job):
     job.write_arrow("comments", scanned_schema("comments").empty_table())
     job.finish("comments", 0, {}, counts={})
-    left = [f"{job.parts_folder('comments')}/part-1.parquet", f"{job.staging('comments')}/parts/part-2.parquet"]
+    left = [f"{job.table('comments').parts_folder}/part-1.parquet", f"{job.staging('comments')}/parts/part-2.parquet"]
     for path in left:
         files.write_bytes(path, b"text")
     job.begin("comments")

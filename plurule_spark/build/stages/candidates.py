@@ -43,7 +43,7 @@ def age_checks(post: Column, max_days: int | None) -> dict[str, Column]:
 
 
 def is_by_team() -> Column:
-    return F.lower("author").endswith(TEAM_SUFFIX)
+    return F.col("author").rlike(f"(?i){TEAM_SUFFIX}$")  # Spark's `lower` takes two seconds to set up
 
 
 def is_notice_without_removal(target: Column) -> Column:

@@ -68,7 +68,7 @@ class Scanner:
         return earlier if earlier.selection_key() == self.ledger.selection_key else None
 
     def task(self, sought: ModeratorReplies | Wanted, earlier: Wanted | None, key: str, limits: Scan) -> ScanTask:
-        parts, meters = self.job.parts_folder(self.table), self.job.compute.scratch()
+        parts, meters = self.job.table(self.table).parts_folder, self.job.compute.scratch()
         return ScanTask(self.table, sought, earlier, key, limits, parts, self.receipts, meters)
 
     def scan(
@@ -174,7 +174,7 @@ class Scanner:
         if kept:
             found = job.read(self.table).select("source").distinct().collect()
             if unlisted := [(source,) for (source,) in found if source not in kept]:
-                job.replace_rows(self.table, job.compute.spark.createDataFrame(unlisted, "source long"))
+                job.table(self.table).replace_rows(job.compute.spark.createDataFrame(unlisted, "source long"))
             self.save()
 
     def finished_before(self, readings: Sequence[Reading], task: ScanTask) -> tuple[list[Receipt], list[Reading]]:
@@ -216,7 +216,7 @@ class Scanner:
     def commit(self, receipts: Sequence[Receipt], selection_key: str) -> None:
         """Add the finished tasks' rows to the table and their files to the ledger: both or, after a crash, neither."""
         job = self.job
-        job.prepare_for_parts(self.table, scanned_schema(self.table), keep_rows=bool(self.ledger.files))
+        job.table(self.table).prepare_for_parts(scanned_schema(self.table), keep_rows=bool(self.ledger.files))
         self.save()
         scanned = dict(self.ledger.files)
         for receipt in receipts:
@@ -225,7 +225,7 @@ class Scanner:
         if parts := [part for receipt in receipts for part in receipt.parts]:
             self.ledger.pending = after
             self.save()
-            job.append_parts(self.table, parts)
+            job.table(self.table).append_parts(parts)
         self.ledger = after
         self.save()
         files.remove(job.staging(self.table))
@@ -238,7 +238,7 @@ class Scanner:
                 scanned[source].overlaps = True
                 scanned[source].lends_marks |= has_marks
             self.save()
-            self.job.replace_rows(self.table, copies.select("id").distinct(), best_copies(copies))
+            self.job.table(self.table).replace_rows(copies.select("id").distinct(), best_copies(copies))
         for file in scanned.values():
             file.is_checked = True
         self.save()

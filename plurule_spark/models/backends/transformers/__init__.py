@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from plurule_spark.models.backends.base import Runner
 from plurule_spark.models.backends.pretrained import PretrainedModel
+from plurule_spark.models.weights import paused_gc
 
 if TYPE_CHECKING:
     from plurule_spark.models.cost import Budget
@@ -14,6 +15,7 @@ class TransformersModel(PretrainedModel):
     def key_parts(self) -> list[object]:
         return [*super().key_parts(), False]  # saved answers have False where vLLM has its arguments
 
+    @paused_gc()
     def load(self, media: str, gpus: Sequence[str], budget: "Budget") -> Runner:
         from plurule_spark.models.backends.transformers.causal import CausalRunner
         from plurule_spark.models.backends.transformers.seq2seq import Seq2SeqRunner

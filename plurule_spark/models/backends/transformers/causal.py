@@ -4,11 +4,10 @@ Prompts are sorted, so that those of one subreddit and one post fall in one batc
 batch shares are read once, and the label is chosen on the cache that the free text leaves behind.
 """
 
-import inspect
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import torch
@@ -16,6 +15,7 @@ import torch
 from plurule_spark.models.backends.base import OnResponse
 from plurule_spark.models.backends.chat import Chat
 from plurule_spark.models.backends.pretrained import PretrainedModel
+from plurule_spark.models.backends.transformers.batches import Batch, TreeBatch
 from plurule_spark.models.linear import use_onednn
 from plurule_spark.models.pictures import BadImageError, fit_pictures
 from plurule_spark.models.request import Request
@@ -24,6 +24,8 @@ from plurule_spark.schema.instance import Picture
 from plurule_spark.schema.responses import Response
 
 MAX_ROWS = 32
+# In a tree every token is weighed against every other, so it pays only if it is small, and saves enough of the tokens.
+MAX_TREE_TOKENS, TREE_SHARE = 4096, 0.75
 
 
 @dataclass
@@ -38,72 +40,9 @@ class Row:
     finish_reason: str = "stop"
 
 
-class Batch:
-    """Rows that advance together on one attention cache. Padding may lie anywhere in it."""
-
-    def __init__(self, network: Any, shared: list[int], rows: int, vision: dict[str, Any]) -> None:
-        self.network = network
-        self.cache: Any = None
-        self.mask = torch.ones((rows, len(shared)), dtype=torch.long, device=network.device)
-        self.offset = 0
-        # transformers has renamed it, and vLLM can hold an installation back at the old name.
-        self.cache_name = "cache" if "cache" in inspect.signature(network.forward).parameters else "past_key_values"
-        if shared:
-            output = network(input_ids=self.tensor([shared]), **vision, use_cache=True, logits_to_keep=1)
-            self.cache = output[self.cache_name]
-            if rows > 1:
-                self.cache.batch_repeat_interleave(rows)
-            # Qwen-VL gives an image fewer positions than tokens.
-            if vision and (deltas := getattr(network.base_model, "rope_deltas", None)) is not None:
-                self.offset = int(deltas.flatten()[0])
-
-    def tensor(self, rows: list[list[int]]) -> torch.Tensor:
-        return torch.tensor(rows, dtype=torch.long, device=self.network.device)
-
-    def feed(self, rows: Sequence[list[int]]) -> torch.Tensor:
-        """Append tokens to each row, and return the logits that follow."""
-        width = max(map(len, rows))
-        fresh = self.tensor([[0] * (width - len(row)) + [1] * len(row) for row in rows])
-        self.mask = torch.cat([self.mask, fresh], dim=1)
-        output = self.network(
-            input_ids=self.tensor([[0] * (width - len(row)) + row for row in rows]),
-            attention_mask=self.mask,
-            position_ids=(self.mask.cumsum(1)[:, -width:] - 1 + self.offset).clamp(min=0),
-            **{self.cache_name: self.cache},
-            use_cache=True,
-            logits_to_keep=1,
-        )
-        self.cache = output[self.cache_name]
-        return torch.as_tensor(output.logits[:, -1]).float().cpu()
-
-
-class SampleBatch(Batch):
-    """Samples of one prompt, as one sequence in which each token sees only the prompt and its own row.
-
-    The cache then holds the prompt once. Copying it for each row at each step takes longer than the model does.
-    """
-
-    def __init__(self, network: Any, shared: list[int], rows: int) -> None:
-        super().__init__(network, shared, 1, {})
-        self.visible = self.mask.bool().repeat(rows, 1)  # the cached tokens that each row sees
-
-    def feed(self, rows: Sequence[list[int]]) -> torch.Tensor:
-        owners = self.tensor([[number for number, row in enumerate(rows) for _ in row]])[0]
-        is_own = owners == torch.arange(len(rows), device=owners.device)[:, None]
-        cached = self.visible.shape[1]
-        self.visible = torch.cat([self.visible, is_own], dim=1)
-        sees = self.visible[owners].tril(cached)
-        dtype = self.network.dtype
-        output = self.network(
-            input_ids=self.tensor([[token for row in rows for token in row]]),
-            attention_mask=torch.zeros_like(sees, dtype=dtype).masked_fill(~sees, torch.finfo(dtype).min)[None, None],
-            position_ids=sees.sum(1)[None] - 1,
-            **{self.cache_name: self.cache},
-            use_cache=True,
-        )
-        self.cache = output[self.cache_name]
-        last_tokens = is_own.sum(1).cumsum(0) - 1
-        return torch.as_tensor(output.logits[0, last_tokens]).float().cpu()
+def branch_tokens(prompts: Sequence[list[int]]) -> int:
+    """The tokens of these sorted prompts, less those that each one shares with the one before it."""
+    return sum(map(len, prompts)) - sum(len(os.path.commonprefix(pair)) for pair in pairwise(prompts))
 
 
 def same_pixels(first: dict[str, Any], second: dict[str, Any]) -> bool:
@@ -228,10 +167,13 @@ class CausalRunner:
 
     def start_batch(self, rows: list[Row], shared: list[int], vision: dict[str, Any]) -> Batch:
         """Read the tokens that the rows share."""
-        are_samples = len(rows) > 1 and all(row.prompt == rows[0].prompt for row in rows)
+        rests = [row.prompt[len(shared) :] for row in rows]
+        in_tree, padded = branch_tokens(rests), len(rows) * max(map(len, rests))
+        is_small = in_tree + sum(row.room for row in rows) <= MAX_TREE_TOKENS
+        are_samples = len(rows) > 1 and in_tree == 1
         # Only the models on transformers' common attention code take any mask that they are given.
-        if are_samples and not self.chat.takes_images and self.network.is_backend_compatible():
-            return SampleBatch(self.network, shared, len(rows))
+        if self.network.is_backend_compatible() and (are_samples or (is_small and in_tree < TREE_SHARE * padded)):
+            return TreeBatch(self.network, shared, len(rows), vision)
         return Batch(self.network, shared, len(rows), vision)
 
     def generate(self, batch: Batch, rows: list[Row], unfed: list[list[int]]) -> list[list[int]]:
