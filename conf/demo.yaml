@@ -1,5 +1,8 @@
 # For the bundled sample, which has a case for each filter that is switched on here.
 
+spark:
+  small_data: true
+
 candidates:
   after: 2021-01-01
   before: 2023-03-01

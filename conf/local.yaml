@@ -3,10 +3,11 @@
 
 seed: 0                       # threshold sample, splits, clusters, training, --limit and intervals
 
-spark:                        # cores and memory apply only to the local session that plurule starts
+spark:                        # all but partitions apply only to the local session that plurule starts
   cores: null                 # null: as many as there are, at 3 GB of memory each
   memory: 4g
   partitions: null            # shuffle partitions; null: two for each core
+  small_data: false           # true compiles less: quicker for some thousand comments, far slower for millions
 
 scan:
   max_unreadable_share: 0.01  # of one file's lines; above it the run fails

@@ -36,6 +36,7 @@ class Spark(Struct):
     cores: Count | None
     memory: Annotated[str, Meta(pattern=r"^[1-9]\d*g$")]
     partitions: Count | None
+    small_data: bool
 
 
 class Scan(Struct):

@@ -25,7 +25,7 @@ def exercise_spark(job: Job, sample: str) -> None:
 
 
 def prepare() -> str:
-    archive, settings = session.CLASS_ARCHIVE, config.load("demo")
+    archive, settings = session.CLASS_ARCHIVE, config.load("demo", ["spark.small_data=false"])
     if not os.access(archive.parent, os.W_OK):
         raise UserError(f"Cannot write to {archive.parent}. Run this as the user who installed plurule-spark.")
     recording, log = archive.with_suffix(".partial"), str(archive.with_suffix(".log"))

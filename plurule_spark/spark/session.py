@@ -44,6 +44,12 @@ JAVA_OPTIONS = (
     # Java would collect the whole heap several times on its way to these sizes.
     "-XX:MetaspaceSize=256m -Xms1g -Xmn256m"
 )
+# On few rows, compiling a query and planning it again take longer than running it.
+SMALL_DATA = {
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.adaptive.enabled": "false",
+}
 
 
 def is_submitted() -> bool:
@@ -80,6 +86,8 @@ def local_options(settings: Spark, uses_s3: bool, record_to: Path | None) -> dic
     java_options = [JAVA_OPTIONS]
     if sys.platform == "linux":
         java_options.append("-XX:+UseTransparentHugePages")
+    if settings.small_data:
+        java_options.append("-XX:TieredStopAtLevel=1")
     if record_to:
         java_options.append(shlex.quote(f"-XX:ArchiveClassesAtExit={record_to}"))
     elif CLASS_ARCHIVE.exists():
@@ -95,6 +103,8 @@ def local_options(settings: Spark, uses_s3: bool, record_to: Path | None) -> dic
         # Huge pages make the decoder's window cheaper to map and to reach into.
         "spark.executorEnv.GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     }
+    if settings.small_data:
+        options |= SMALL_DATA | {"spark.sql.shuffle.partitions": str(settings.partitions or 1)}
     if uses_s3 and (endpoint := os.environ.get("AWS_ENDPOINT_URL")):
         options["spark.hadoop.fs.s3a.endpoint"] = endpoint
         options["spark.hadoop.fs.s3a.endpoint.region"] = os.environ.get("AWS_REGION", "us-east-1")
