@@ -7,6 +7,9 @@ candidates:
   after: 2021-01-01
   before: 2023-03-01
 
+match:                        # the default model is twice the download
+  model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+
 threads:
   max_depth: 5
 
