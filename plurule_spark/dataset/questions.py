@@ -12,7 +12,7 @@ from plurule_spark.schema.reddit import Comment, Submission
 
 # Each level adds to the one before it.
 CONTEXTS = ("comment", "discussion", "submission", "user", "images")
-MENTION = re.compile(r"(?<!\w)u/\w+")
+MENTION = re.compile(r"u/(?<!\wu/)\w+")  # a pattern that starts with a literal is found far sooner
 
 
 class ShownRule(Struct, frozen=True):

@@ -89,6 +89,11 @@ def shared_arguments(model: OpenAIModel, request: Request) -> dict[str, Any]:
     return arguments
 
 
+def post(client: Any, path: str, body: dict[str, Any]) -> Any:
+    """Send JSON, and return the reply's. The client's typed methods would add a third to the work of each call."""
+    return json.loads(client.post(f"{client.base_url}{path}", body=body, cast_to=str))
+
+
 def call_responses(client: Any, model: OpenAIModel, key: str, request: Request, media: str) -> Reply:
     """Call the Responses API."""
     arguments = shared_arguments(model, request)
@@ -98,10 +103,8 @@ def call_responses(client: Any, model: OpenAIModel, key: str, request: Request, 
         choice = {"choice": {"type": "string", "enum": list(request.labels)}}
         schema = {"type": "object", "properties": choice, "required": ["choice"], "additionalProperties": False}
         arguments["text"] = {"format": {"type": "json_schema", "name": "choice", "strict": True, "schema": schema}}
-    raw = client.responses.with_raw_response.create(
-        input=messages(model, request, media), max_output_tokens=output_limit(model, request), **arguments
-    )
-    reply = json.loads(raw.http_response.text)
+    arguments |= {"input": messages(model, request, media), "max_output_tokens": output_limit(model, request)}
+    reply = post(client, "responses", arguments)
     status, cause = reply.get("status"), field(reply, "incomplete_details", "reason")
     if status == "completed":
         finish_reason = "stop"
@@ -155,11 +158,10 @@ def call_chat(
     # The old name goes first, as some servers ignore the new one and would write without end.
     arguments["max_completion_tokens" if "max_tokens" in refused else "max_tokens"] = output_limit(model, request)
     if turns[-1]["role"] == "assistant":
-        arguments["extra_body"] = {"continue_final_message": True, "add_generation_prompt": False}
+        arguments |= {"continue_final_message": True, "add_generation_prompt": False}
         if wants_label(request):
-            arguments["extra_body"]["structured_outputs"] = {"choice": [f" {label}" for label in request.labels]}
-    raw = client.chat.completions.with_raw_response.create(messages=turns, **arguments)
-    reply = json.loads(raw.http_response.text)
+            arguments["structured_outputs"] = {"choice": [f" {label}" for label in request.labels]}
+    reply = post(client, "chat/completions", {"messages": turns, **arguments})
     choice = field(reply, "choices", 0)
     # Gemini adds its cause: "content_filter: SAFETY".
     ending = str(field(choice, "finish_reason")).lower().partition(":")[0]

@@ -7,6 +7,8 @@ import re
 import threading
 from collections import deque
 from contextlib import suppress
+from functools import partial
+from itertools import cycle
 from urllib.parse import parse_qsl, unquote
 
 import openai
@@ -36,6 +38,7 @@ OPTIONAL_PARAMETERS = ("max_tokens", "seed", "logprobs")
 UNSUPPORTED = r"unsupported|not (?:supported|enabled|permitted)|unknown (?:name|parameter|field)|unrecognized"
 # The flex tier's 429. It says nothing of our rate, so fewer requests would not help.
 NO_CAPACITY = r"resource[_ ]unavailable|(?:sufficient|enough) resources|flex.*(?:capacity|unavailable)"
+CALLS_PER_CLIENT = 8  # a client looks at all of its connections for each call
 HTTP_LOGGERS = ("httpx", "httpx2")  # they log each request's address
 
 
@@ -53,13 +56,16 @@ class OpenAIRunner:
         secrets = filter(None, [key, url.username, url.password, *segments, url.query, *query.values()])
         spellings = {spelling for secret in secrets for spelling in (secret, unquote(secret))}
         self.secrets = sorted(spellings, key=len, reverse=True)
-        self.client = openai.OpenAI(
+        connect = partial(
+            openai.OpenAI,
             api_key=key or "none",
             base_url=url._replace(query="").geturl(),
             default_query=query,
             max_retries=0,
             timeout=model.openai.timeout_seconds,
         )
+        self.clients = [connect() for _ in range(0, model.openai.concurrency, CALLS_PER_CLIENT)]
+        self.turns = cycle(self.clients)
         for name in HTTP_LOGGERS:
             logging.getLogger(name).addFilter(self.hide_in_log)
         self.refused_parameters = frozenset(["max_tokens"] if model.is_at_openai else [])
@@ -69,7 +75,8 @@ class OpenAIRunner:
         self.problem, self.failures_in_a_row, self.successes = "", 0, 0
 
     def close(self) -> None:
-        self.client.close()
+        for client in self.clients:
+            client.close()
         for name in HTTP_LOGGERS:
             logging.getLogger(name).removeFilter(self.hide_in_log)
 
@@ -129,9 +136,9 @@ class OpenAIRunner:
             self.budget.reserve(bound)
             try:
                 if self.model.api == "responses":
-                    reply = call_responses(self.client, self.model, key, request, self.media)
+                    reply = call_responses(next(self.turns), self.model, key, request, self.media)
                 else:
-                    reply = call_chat(self.client, self.model, key, request, self.media, refused)
+                    reply = call_chat(next(self.turns), self.model, key, request, self.media, refused)
                 if tokens_in := reply.response.prompt_tokens:
                     tokens_out = reply.response.completion_tokens or output_limit(self.model, request)
                     spent = dollars(self.model, tokens_in, tokens_out)
