@@ -35,7 +35,8 @@ def pair_up(bench: Bench, count: int, per_discussion: int, replies_every: int, i
         comments, matches = job.compute.materialize(comments), job.compute.materialize(matches)
 
         def work() -> None:
-            job.write("threads", threads(comments, matches, job.compute, {}, job.settings))
+            folder = job.table("threads").parts_folder
+            job.write_parts("threads", threads(comments, matches, folder, job.compute, {}, job.settings))
             job.write("pairs", pairs(matches, job.read("threads")))
 
         taken = seconds(work)

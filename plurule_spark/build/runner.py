@@ -11,8 +11,6 @@ from plurule_spark.build.resources import Resources
 from plurule_spark.build.sources import Sources
 from plurule_spark.build.stage import Stage
 from plurule_spark.progress import say
-from plurule_spark.schema.arrow import schema_of
-from plurule_spark.schema.tables import ROW_TYPES
 from plurule_spark.settings import Settings
 from plurule_spark.storage.funnel import stage_lines
 from plurule_spark.storage.job import Job
@@ -62,7 +60,7 @@ def run_stage(job: Job, stage: Stage, sources: Sources, is_forced: bool) -> None
     if isinstance(result, dict):
         counts = result
     elif isinstance(result, list):
-        job.table(stage.table).replace_with_parts(result, schema_of(ROW_TYPES[stage.table]))
+        job.write_parts(stage.table, result)
     else:
         job.write(stage.table, result)
     made_from = fingerprint(stage, job.settings, sources)

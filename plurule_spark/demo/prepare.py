@@ -20,7 +20,8 @@ def exercise_spark(job: Job, sample: str) -> None:
     write_sample(sample)
     build(job, [f"{sample}/dumps"], [f"{sample}/rules.jsonl"], until="candidates")
     with job.writing():
-        job.write("threads", threads(job.read("comments"), job.read("candidates"), job.compute, {}, job.settings))
+        comments, candidates, folder = job.read("comments"), job.read("candidates"), job.table("threads").parts_folder
+        job.write_parts("threads", threads(comments, candidates, folder, job.compute, {}, job.settings))
         job.table("threads").save(job.read("threads").where("depth = 0"), append=False, replace_where="depth = 0")
 
 

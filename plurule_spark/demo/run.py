@@ -6,8 +6,8 @@ from importlib import import_module
 from plurule_spark.api import PluRule
 from plurule_spark.demo.sample import write_sample
 from plurule_spark.errors import UserError
-from plurule_spark.models.weights import paused_gc
 from plurule_spark.progress import say
+from plurule_spark.spark.tasks import paused_gc
 
 CAVEAT = (
     "The demo's sample is synthetic, and its models are tiny. "

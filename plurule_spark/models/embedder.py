@@ -8,7 +8,8 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from plurule_spark.errors import require
-from plurule_spark.models.weights import hub_revision, loading, paused_gc, prepare_torch, refuse_unloaded
+from plurule_spark.models.weights import hub_revision, loading, prepare_torch, refuse_unloaded
+from plurule_spark.spark.tasks import paused_gc
 
 PAPER_PROMPT = "Instruct: Which rule is this moderator's comment referring to?\nQuery: "
 MAX_TOKENS = 8192  # Reddit's longest comments have 10,000 characters

@@ -54,18 +54,6 @@ def first_line(error: BaseException) -> str:
 
 
 @contextmanager
-def paused_gc() -> Iterator[None]:
-    """Collect no garbage during the block. That takes a third off importing torch and transformers."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@contextmanager
 def loading(name: str) -> Iterator[None]:
     """Turn any failure to load the model into a UserError with a cure."""
     try:

@@ -28,10 +28,15 @@ DELTA = {
     # Our tables' logs are small, and the default starts 50 tasks each time that one is read.
     "spark.databricks.delta.snapshotPartitions": "1",
 }
-# These columns seldom repeat a value, and trying a dictionary on them is much of the JVM's work in a scan.
+# These columns seldom repeat a value, and trying a dictionary on them is much of the work of writing them.
 PLAIN_COLUMNS = {
     f"spark.hadoop.parquet.enable.dictionary#{name}": "false"
     for name in ("id", "parent_id", "author", "body", "created_utc")
+}
+# With any lower limit in bytes, Spark measures a batch anew after each row, which is an eighth of its work in a build.
+ARROW_BATCHES = {
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "4000",
 }
 BYTES_PER_CORE = 3 << 30  # a decoder's 2 GiB window and its Python worker
 INSTALL_JAVA = "install it with `sudo apt install openjdk-17-jre-headless` or `brew install openjdk@17`."
@@ -42,7 +47,9 @@ JAVA_OPTIONS = (
     "-XX:+UseParallelGC -XX:Tier4InvocationThreshold=125000 -XX:Tier4MinInvocationThreshold=15000 "
     "-XX:Tier4CompileThreshold=375000 -XX:Tier4BackEdgeThreshold=1000000 "
     # Java would collect the whole heap several times on its way to these sizes.
-    "-XX:MetaspaceSize=256m -Xms1g -Xmn256m"
+    "-XX:MetaspaceSize=256m -Xms1g -Xmn256m "
+    # Spark generates such methods for wide rows.
+    "-XX:-DontCompileHugeMethods"
 )
 # On few rows, compiling a query and planning it again take longer than running it.
 SMALL_DATA = {
@@ -136,7 +143,7 @@ def start(settings: Spark, log: str, uses_s3: bool = False, record_to: Path | No
 
     if active := SparkSession.getActiveSession():
         return active
-    options = DELTA | PLAIN_COLUMNS | {"spark.app.name": "plurule"}
+    options = DELTA | PLAIN_COLUMNS | ARROW_BATCHES | {"spark.app.name": "plurule"}
     local_mode_options = {
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.host": "127.0.0.1",

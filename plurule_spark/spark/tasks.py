@@ -3,6 +3,8 @@
 import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from zipimport import zipimporter
 
@@ -19,6 +21,18 @@ def freeze_libraries() -> None:
 @cache
 def freeze_once(modules: int) -> None:
     gc.freeze()
+
+
+@contextmanager
+def paused_gc() -> Iterator[None]:
+    """Collect no garbage during the block. That speeds up work whose objects all stay, such as importing torch."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def forget_archives() -> None:

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from plurule_spark import files
 from plurule_spark.errors import UserError
+from plurule_spark.schema.arrow import schema_of
 from plurule_spark.schema.tables import ROW_TYPES
 from plurule_spark.settings import Settings
 from plurule_spark.spark.compute import Compute, spark_schema
@@ -17,6 +18,7 @@ from plurule_spark.storage import delta
 from plurule_spark.storage.lease import Lease
 from plurule_spark.storage.ledger import Ledger
 from plurule_spark.storage.manifest import StageRecord
+from plurule_spark.storage.parts import Part
 from plurule_spark.storage.spark_tables import ConnectorTable, DirectTable
 from plurule_spark.storage.workspace import Workspace
 
@@ -80,6 +82,10 @@ class Job:
     def write(self, table: str, frame: "DataFrame", append: bool = False) -> None:
         """Append a Spark DataFrame, or else replace the table with it."""
         self.table(table).write(frame, append)
+
+    def write_parts(self, table: str, parts: Sequence[Part]) -> None:
+        """Replace the table with the files that tasks have written into its `parts_folder`."""
+        self.table(table).replace_with_parts(parts, schema_of(ROW_TYPES[table]))
 
     def write_arrow(self, table: str, rows: pa.Table, append: bool = False, replace_where: str | None = None) -> None:
         """Append the rows, replace those that meet `replace_where`, or else replace the table.

@@ -81,7 +81,7 @@ def instances(
     def write_group(own_outlines: pa.Table, own_comments: pa.Table) -> pa.Table:
         return write_instances(parts_folder, shared, own_outlines, own_comments)
 
-    groups = complete.groupBy("group").cogroup(comments_of(outlines, comments, compute).groupBy("group"))
+    groups = complete.groupBy("group").cogroup(comments_of(outlines, comments).groupBy("for_group"))
     written = compute.materialize(groups.applyInArrow(write_group, spark_schema(Written)))
 
     by_split = written.select(F.inline("digests")).groupBy("split")
@@ -156,11 +156,11 @@ def cited_rules(citations: Mapping[tuple[str, int], int], communities: Mapping[s
     return described
 
 
-def comments_of(outlines: DataFrame, comments: DataFrame, compute: Compute) -> DataFrame:
-    """The replies and both threads of each `group`."""
-    ids = F.concat("violating_thread_ids", "compliant_thread_ids", F.array("mod_comment_id"))
-    wanted, count = compute.materialize_and_count(outlines.select("group", F.explode(ids).alias("id")).distinct())
-    return join_hint(wanted, count).join(comments, "id").select("group", *Comment.__struct_fields__)
+def comments_of(outlines: DataFrame, comments: DataFrame) -> DataFrame:
+    """The replies and both threads, each with its `for_group`. A comment that two pairs share comes twice."""
+    ids = F.array_union(F.concat("violating_thread_ids", "compliant_thread_ids"), F.array("mod_comment_id"))
+    wanted = outlines.select(F.col("group").alias("for_group"), F.explode(ids).alias("id"))
+    return join_hint(wanted, wanted.count()).join(comments, "id").select("for_group", *Comment.__struct_fields__)
 
 
 def dropping(instances: DataFrame, ids: DataFrame, reason: str) -> DataFrame:

@@ -1,18 +1,22 @@
 """`threads`: the depth of each comment whose thread is clean, in discussions that have a matched reply."""
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
+import pyarrow as pa
 from graphframes import GraphFrame
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from plurule_spark.build.checks import COMMENT_REASONS, THREAD_REASONS, comment_checks, first_failure, kept
 from plurule_spark.build.stage import Stage
+from plurule_spark.build.tasks.linking import GROUP_BITS, Vertex, link_comments, write_threads
 from plurule_spark.progress import bar
 from plurule_spark.settings import Settings
-from plurule_spark.spark.compute import Compute, join_hint
+from plurule_spark.spark.compute import Compute, join_hint, spark_schema
+from plurule_spark.storage.parts import Part
 
+COMMENTS_PER_GROUP = 250_000  # a task holds their ids in memory
 IS_CLIMBING = "ancestor IS NOT NULL"
 
 
@@ -48,67 +52,37 @@ def climb(vertices: DataFrame, compute: Compute, notes: dict[str, Any]) -> DataF
     return reduce(DataFrame.union, settled, vertices)
 
 
-def vertex(column: str) -> Column:
-    """The vertex of the comment that this column names, or null. A parent in another discussion is a missing one."""
-    return F.concat("submission_id", F.lit("/"), column)
-
-
 def threads(
-    comments: DataFrame, matches: DataFrame, compute: Compute, notes: dict[str, Any], settings: Settings
-) -> DataFrame:
-    flags = F.struct("id", "is_gone", "has_media", "distinguished", "takedown")
+    comments: DataFrame,
+    matches: DataFrame,
+    parts_folder: str,
+    compute: Compute,
+    notes: dict[str, Any],
+    settings: Settings,
+) -> list[Part]:
     own = compute.narrow(comments, kept(matches).select("submission_id").distinct())
-    # Only a comment that has replies is a vertex. Most have none, and get their depth from their parent at the end.
-    parents = own.where("parent_id IS NOT NULL").select(vertex("parent_id").alias("id")).distinct()
-    parent_count = own.count() // 2  # roughly
+    flags = F.struct("id", "is_gone", "has_media", "distinguished")
     # A removed comment may end a violating thread, so it is a flaw only in an ancestor.
-    checks = comment_checks(flags, "ancestor") | {"ancestor_removed": F.col("takedown") == "removed"}
-    as_parents = own.select(
-        vertex("id").alias("id"),
-        vertex("parent_id").alias("ancestor"),
-        first_failure(checks).alias("flaw"),
-        F.lit(True).alias("is_present"),
+    ancestor_checks = comment_checks(flags, "ancestor") | {"ancestor_removed": F.col("takedown") == "removed"}
+    checked = own.select(
+        *("id", "submission_id", "parent_id", "score", "takedown"),
+        F.col("distinguished").eqNullSafe("moderator").alias("is_by_moderator"),
+        first_failure(comment_checks(flags, "comment")).alias("flaw"),
+        first_failure(ancestor_checks).alias("flaw_as_ancestor"),
     )
-    flaw = F.when(F.col("is_present"), F.col("flaw")).otherwise("ancestor_missing")
-    vertices = (
-        join_hint(parents, parent_count, can_broadcast=False)
-        .join(as_parents, "id", "left")
-        .select(
-            "id",
-            F.when(flaw.isNull(), F.col("ancestor")).alias("ancestor"),
-            F.lit(1).cast("long").alias("depth"),  # of its replies
-            flaw.alias("drop_reason"),
-        )
+    groups = checked.repartition(1 + own.count() // COMMENTS_PER_GROUP, "submission_id")
+    scratch, max_depth = compute.scratch(), settings.threads.max_depth
+    vertices = groups.withColumn("group", F.spark_partition_id()).mapInArrow(
+        partial(link_comments, scratch), spark_schema(Vertex)
     )
-    climbed = climb(vertices, compute, notes).select(F.col("id").alias("parent"), "depth", "drop_reason")
-    answered, count = compute.materialize_and_count(
-        own.where("distinguished = 'moderator' AND parent_id IS NOT NULL")
-        .select(F.col("parent_id").alias("id"))
-        .distinct()
+
+    def write_group(own_vertices: pa.Table) -> pa.Table:
+        return write_threads(scratch, parts_folder, max_depth, own_vertices)
+
+    climbed = climb(vertices, compute, notes).select(
+        F.shiftright("id", GROUP_BITS).alias("group"), "id", "depth", "drop_reason"
     )
-    own_flaw = first_failure(comment_checks(flags, "comment"))
-    too_deep = F.when(F.col("depth") > settings.threads.max_depth, "thread_too_deep")
-    reason = F.coalesce("own_flaw", "drop_reason", too_deep)
-    return (
-        own.join(join_hint(answered.withColumn("answered", F.lit(True)), count), "id", "left")
-        .select(
-            *("id", "submission_id", "parent_id", "score", "takedown", "answered"),
-            own_flaw.alias("own_flaw"),
-            # A top-level comment stands in for its parent, as the rows with a null key would all go to one task.
-            F.coalesce(vertex("parent_id"), "id").alias("parent"),
-        )
-        .join(join_hint(climbed, parent_count), "parent", "left")
-        .select(
-            "id",
-            "submission_id",
-            "parent_id",
-            F.when(reason.isNull(), F.coalesce("depth", F.lit(0))).alias("depth"),
-            "score",
-            "takedown",
-            F.col("answered").isNotNull().alias("has_moderator_reply"),
-            reason.alias("drop_reason"),
-        )
-    )
+    return [Part(*row) for row in climbed.groupBy("group").applyInArrow(write_group, spark_schema(Part)).collect()]
 
 
 STAGE = Stage(
@@ -116,6 +90,6 @@ STAGE = Stage(
     function=threads,
     inputs=["comments", "matches"],
     settings=["threads"],
-    needs=["compute", "notes"],
+    needs=["parts_folder", "compute", "notes"],
     reasons=COMMENT_REASONS | THREAD_REASONS,
 )

@@ -15,7 +15,7 @@ from plurule_spark.schema.build import Fetched
 from plurule_spark.schema.instance import NO_RULE, OTHER, SIDES, Instance, label
 from plurule_spark.schema.reddit import Comment, Submission, Subreddit
 from plurule_spark.sources.reddit.text import language_root
-from plurule_spark.spark.tasks import forget_archives, freeze_libraries
+from plurule_spark.spark.tasks import forget_archives, freeze_libraries, paused_gc
 from plurule_spark.storage.parts import Part, write_parts
 
 ROWS_AT_ONCE = 500
@@ -106,6 +106,7 @@ def assemble(outline: Outline, community: Subreddit, comments: Mapping[str, Comm
     return instance
 
 
+@paused_gc()
 def write_instances(folder: str, communities: Any, outlines: pa.Table, comments: pa.Table) -> pa.Table:
     """Assemble a group of instances, write them into `folder`, and return one row of `Written`.
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from plurule_spark.models.backends.base import Runner
 from plurule_spark.models.backends.pretrained import PretrainedModel
-from plurule_spark.models.weights import paused_gc
+from plurule_spark.spark.tasks import paused_gc
 
 if TYPE_CHECKING:
     from plurule_spark.models.cost import Budget
