@@ -92,7 +92,7 @@ def local_options(settings: Spark, uses_s3: bool, record_to: Path | None) -> dic
     cores = local_cores(settings)
     java_options = [JAVA_OPTIONS]
     if sys.platform == "linux":
-        java_options.append("-XX:+UseTransparentHugePages")
+        java_options.append("-XX:+UseTransparentHugePages")  # joins reach all over their hash tables
     if settings.small_data:
         java_options.append("-XX:TieredStopAtLevel=1")
     if record_to:
@@ -107,8 +107,6 @@ def local_options(settings: Spark, uses_s3: bool, record_to: Path | None) -> dic
         "spark.driver.extraJavaOptions": " ".join(java_options),
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.catalogImplementation": "in-memory",
-        # Huge pages make the decoder's window cheaper to map and to reach into.
-        "spark.executorEnv.GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     }
     if settings.small_data:
         options |= SMALL_DATA | {"spark.sql.shuffle.partitions": str(settings.partitions or 1)}

@@ -61,6 +61,14 @@ def test_instances_hold_their_text_and_keep_their_splits_until_forced(run_stage)
     assert splits(range(60), force=True) != grown
 
 
+def test_instances_are_the_same_in_any_number_of_groups(run_stage, monkeypatch):
+    given = tables(range(12))
+    whole = run_stage(instances.STAGE, **given)
+    monkeypatch.setattr(instances, "INSTANCES_PER_GROUP", 2)
+    assert run_stage(instances.STAGE, **given) == whole and len(run_stage.rows) == 12
+    assert run_stage.notes == split_notes(run_stage.rows)
+
+
 def changed(given, **fields_by_id):
     return given | {"comments": [replace(row, **fields_by_id.get(row.id, {})) for row in given["comments"]]}
 
