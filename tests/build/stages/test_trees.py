@@ -1,5 +1,7 @@
 """`threads` and `pairs`."""
 
+import random
+
 from plurule_spark.build.stages import pairs, threads
 from plurule_spark.schema.build import Match, ThreadComment
 from tests.rows import comment, reply
@@ -26,6 +28,37 @@ def test_threads_with_a_long_chain_an_orphan_a_cycle_and_a_removal(run_stage):
     }
     assert [name for name, row in found.items() if row.has_moderator_reply] == ["c0"]
     assert run_stage.notes["rounds"] == 6  # each round doubles the reach
+
+
+def test_random_forests_in_many_groups_get_the_depths_of_a_plain_walk(run_stage, monkeypatch):
+    monkeypatch.setattr(threads, "COMMENTS_PER_GROUP", 60)
+    rng, rows = random.Random(0), {}
+    for number in range(300):
+        post = f"p{rng.randrange(8)}"
+        near = [name for name, row in rows.items() if row.submission_id == post][-3:]
+        # A parent may also be lost, come later or lie in another discussion.
+        parent = rng.choice([None, *near * 4, f"c{rng.randrange(330)}"])
+        rows[f"c{number}"] = comment(f"c{number}", parent, post=post, is_gone=rng.random() < 0.03)
+
+    def walk(row):
+        if row.is_gone:
+            return "comment_gone"
+        for depth in range(len(rows)):
+            if row.parent_id is None:
+                return depth
+            parent = rows.get(row.parent_id)
+            if parent is None or parent.submission_id != row.submission_id:
+                return "ancestor_missing"
+            if parent.is_gone:
+                return "ancestor_gone"
+            row = parent
+        return "thread_cycle"
+
+    matches = [Match(f"m{number}", "garden", f"p{number}", "c0", 0, "", 1, 0.9) for number in range(8)]
+    found = run_stage(threads.STAGE, comments=list(rows.values()), matches=matches)
+    expected = {name: walk(row) for name, row in rows.items()}
+    assert {name: row.drop_reason or row.depth for name, row in found.items()} == expected
+    assert len(run_stage.rows) == len(rows) and {0, 6, "ancestor_missing", "ancestor_gone"} <= {*expected.values()}
 
 
 def test_a_removed_comment_may_be_violating_and_never_compliant(run_stage):
