@@ -28,7 +28,8 @@ SUITES = {
     "matching": "matching",
     "labels": "labels",
     "clusters": "clustering",
-    "verbs": "verbs",  # last, as it has tables of its own
+    "interfaces": "interfaces",  # these two last, as they have tables of their own
+    "verbs": "verbs",
 }
 NEED_RELEASE = {"clusters", "verbs", "without_java", "labels"}
 

@@ -22,7 +22,7 @@ COMMUNITIES, RULES = 4, 10
 PROMPTED = "transformers/HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
-def write_inputs(folder: Path, seed: int) -> None:
+def write_inputs(folder: Path, seed: int, comments: int = COMMENTS) -> None:
     """Comments of the sample's words, about as long as Reddit's, with random labels."""
     rng = random.Random(seed)
     words = [word for comment in load_sample().comments for word in comment["body"].split() if word.isalpha()]
@@ -37,9 +37,9 @@ def write_inputs(folder: Path, seed: int) -> None:
     ]
     folder.mkdir(parents=True)
     (folder / "rules.jsonl").write_text("\n".join(map(json.dumps, lines)))
-    names = rng.choices(list(rules), k=COMMENTS)
+    names = rng.choices(list(rules), k=comments)
     rows = [(name, text(18), rng.choice([NO_RULE, rng.choice(rules[name])])) for name in names]
-    for file, count in {"all.csv": COMMENTS, "train.csv": TRAINING_COMMENTS}.items():
+    for file, count in {"all.csv": comments, "train.csv": TRAINING_COMMENTS}.items():
         with open(folder / file, "w", newline="") as out:
             csv.writer(out).writerows([("subreddit", "body", "label"), *rows[:count]])
 

@@ -40,17 +40,17 @@ class Prose:
         return " ".join(self.words[start : start + self.rng.randint(1, 2 * mean_words)])
 
 
-def write_instances(project: PluRule, prose: Prose, count: int, in_test: int) -> None:
+def write_instances(project: PluRule, prose: Prose, count: int, in_test: int, subreddits: int = SUBREDDITS) -> None:
     rng = prose.rng
     communities = [
-        subreddit(f"community{number}", [f"{prose(2)} {rule}" for rule in range(RULES)]) for number in range(SUBREDDITS)
+        subreddit(f"community{number}", [f"{prose(2)} {rule}" for rule in range(RULES)]) for number in range(subreddits)
     ]
     for community in communities:
         for rule in community.rules or []:
             rule.description_clean = prose(COMMENT_WORDS)
 
     def instance(number: int) -> Instance:
-        place, broken = rng.randrange(SUBREDDITS), rng.randrange(RULES)
+        place, broken = rng.randrange(subreddits), rng.randrange(RULES)
         rules = communities[place].rules or []
         options = [*(rule.short_name_clean for rule in rules), NO_RULE]
         violating, compliant = (

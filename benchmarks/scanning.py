@@ -14,6 +14,7 @@ import psutil
 
 from benchmarks import corpus, peers
 from benchmarks.bench import PLURULE, TINY_MEGABYTES, Bench, as_fast, as_long, plurule, row, seconds, zstd_test
+from plurule_spark.api import PluRule
 from plurule_spark.release.importing import save_release
 from plurule_spark.schema.instance import NO_RULE, Instance
 from plurule_spark.sources.dumps.find import find_dumps
@@ -147,7 +148,7 @@ def release_of(bench: Bench, dumps: Path, step: int) -> Path:
                     compliant_answer="(c)",
                 )
             )
-    with (job := bench.project().job()).writing():
+    with (job := PluRule(bench.scratch()).job()).writing():
         save_release(job, instances, time.monotonic(), {"release": {}})
     return Path(job.workspace.uri)
 
