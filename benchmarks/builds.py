@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import time
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,6 @@ from benchmarks.bench import (
     released_plurule,
     row,
     run,
-    seconds,
     zstd_test,
 )
 from benchmarks.large import verbs_on
@@ -66,8 +66,13 @@ def stage_times(built: Built, tiny: Built) -> str:
 
 def compare_with_zstd(bench: Bench, method: str) -> tuple[Built, Built]:
     dumps, few = (bench.monthly(size, corpus.RECENT_DENSE) for size in (DENSE_MEGABYTES, TINY_MEGABYTES))
-    (floor,) = bench.best(lambda: zstd_test(dumps.glob("RC_*")))
-    built, tiny = build(bench, dumps, method), build(bench, few, method)
+    builds: list[Built] = []
+    *_, floor = bench.best(
+        lambda: builds.append(build(bench, dumps, method)),
+        lambda: builds.append(build(bench, few, method)),
+        lambda: zstd_test(dumps.glob("RC_*")),
+    )
+    built, tiny = (min(own, key=attrgetter("seconds")) for own in (builds[::2], builds[1::2]))
     work = f"`build` of {describe(built)} by `{method}`, less a tiny corpus ({tiny.seconds:.0f} s)"
     as_long(work, built.seconds - tiny.seconds, "`zstd -t`", floor)
     row("Its seconds by stage", stage_times(built, tiny))
@@ -111,8 +116,12 @@ def large_verbs(bench: Bench) -> None:
 
 def demo(bench: Bench) -> None:
     """Version 0.1.0's demo trained no judge, so that step is left out."""
-    steps = "from plurule_spark.api import PluRule; from plurule_spark.demo.run import build_and_score"
-    script = f"{steps}; build_and_score(project := PluRule({str(bench.scratch())!r}, 'demo')); project.report()"
-    ours = seconds(lambda: run([Path(PLURULE).with_name("python"), "-c", script]))
-    baseline = seconds(lambda: released_plurule(bench, "demo", "--workspace", bench.scratch()))
+    script = (
+        "import sys; from plurule_spark.api import PluRule; from plurule_spark.demo.run import build_and_score; "
+        "build_and_score(project := PluRule(sys.argv[1], 'demo')); project.report()"
+    )
+    ours, baseline = bench.best(
+        lambda: run([Path(PLURULE).with_name("python"), "-c", script, bench.scratch()]),
+        lambda: released_plurule(bench, "demo", "--workspace", bench.scratch()),
+    )
     as_fast("The demo's build, `eval` and report", ours, "version 0.1.0", baseline)

@@ -19,13 +19,13 @@ def guess(questions):
 PluRule(sys.argv[1]).evaluate(guess, limit=1000, name="large-text")
 """
 WRITING_VERBS = [
+    "report",
     "export",
     "export --format hydrated",
     "export --format parquet",
     "export --format parquet --with-text",
     "export --format prompts --split val",  # all splits would write ten prompts for every instance
     "export --format predictions",
-    "report",
 ]
 
 

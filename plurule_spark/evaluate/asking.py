@@ -7,9 +7,11 @@ from plurule_spark.errors import UserError
 from plurule_spark.evaluate.methods.base import Answer, Example, Method, StoppedEarlyError
 from plurule_spark.schema.instance import SIDES, Instance
 from plurule_spark.schema.runs import FAILURES, Prediction, Run
+from plurule_spark.spark.tasks import paused_gc
 from plurule_spark.storage.workspace import Workspace
 
 
+@paused_gc()
 def make_questions(
     workspace: Workspace, run: Run, keys: Sequence[AnswerKey], contexts: Sequence[str], with_text: bool
 ) -> tuple[list[Question], list[Prediction]]:

@@ -22,6 +22,7 @@ from plurule_spark.models.request import Request
 from plurule_spark.progress import say
 from plurule_spark.schema.responses import NOT_ASKED
 from plurule_spark.schema.runs import FIRST_WORDING
+from plurule_spark.spark.tasks import paused_gc
 from plurule_spark.storage.job import Job
 
 
@@ -74,6 +75,7 @@ class PromptedModel(Method):
         """All of train, so that a question's examples do not depend on which other questions are asked."""
         return ExamplePool.of_train(self.job.workspace, self.settings.shots)
 
+    @paused_gc()
     def requests(self, questions: Sequence[Question]) -> list[Request]:
         requests = []
         for question in questions:
