@@ -480,7 +480,7 @@ class PluRule:
             name: The table, such as instances, predictions or metrics.
         """
         require_extra("local")
-        return self.job().read(name)
+        return self.job().read(name, follow=True)
 
     def to_pandas(self, name: str, columns: Sequence[str] | None = None) -> "pd.DataFrame":
         """Read a table into memory as a pandas frame, dropped rows included. It needs no Spark.

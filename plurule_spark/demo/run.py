@@ -47,5 +47,5 @@ def warm_up(project: PluRule) -> None:
     import pyspark.sql  # noqa: F401  # two threads must not import one library at once
 
     with ThreadPoolExecutor(1) as pool:
-        pool.map(import_module, SLOW_IMPORTS)
+        pool.map(import_module, SLOW_IMPORTS)  # one that fails does so again where it is needed
         _ = project.job().compute.spark

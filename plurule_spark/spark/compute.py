@@ -25,9 +25,9 @@ ROWS_TO_BROADCAST = 1_000_000
 ROWS_TO_HASH = 4_000_000  # in one partition
 
 
-def join_hint(side: "DataFrame", rows: int, can_broadcast: bool = True) -> "DataFrame":
+def join_hint(side: "DataFrame", rows: int) -> "DataFrame":
     """Mark the smaller side of a join, whose rows are short, so that Spark does not sort both sides."""
-    if can_broadcast and rows <= ROWS_TO_BROADCAST:
+    if rows <= ROWS_TO_BROADCAST:
         return side.hint("broadcast")
     partitions = side.sparkSession.conf.get("spark.sql.shuffle.partitions") or ""
     # A hash table must fit in memory, while a sort can spill to disk.

@@ -36,7 +36,7 @@ PLAIN_COLUMNS = {
 # With any lower limit in bytes, Spark measures a batch anew after each row, which is an eighth of its work in a build.
 ARROW_BATCHES = {
     "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "4000",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "2000",
 }
 BYTES_PER_CORE = 3 << 30  # a decoder's 2 GiB window and its Python worker
 INSTALL_JAVA = "install it with `sudo apt install openjdk-17-jre-headless` or `brew install openjdk@17`."

@@ -69,11 +69,14 @@ class Job:
         kind = DirectTable if DirectTable.is_possible(uri) else ConnectorTable
         return kind(uri, self.staging(name), self.compute, self.check_lease)
 
-    def read(self, table: str) -> "DataFrame":
-        """The table as a Spark DataFrame. A column that is newer than the table is null."""
+    def read(self, table: str, follow: bool = False) -> "DataFrame":
+        """The table as a Spark DataFrame. A column that is newer than the table is null.
+
+        Only with `follow` is the frame sure to show what is committed later.
+        """
         from pyspark.sql import functions as F
 
-        frame = self.table(table).read()
+        frame = self.table(table).follow() if follow else self.table(table).read()
         fields = spark_schema(ROW_TYPES[table]).fields if table in ROW_TYPES else []
         present = frame.columns
         absent = {field.name: F.lit(None).cast(field.dataType) for field in fields if field.name not in present}

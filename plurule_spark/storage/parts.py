@@ -72,7 +72,8 @@ class PartWriter:
         self.writer.close()
         if self.rows:
             name, content = f"part-{uuid.uuid4().hex}.parquet", self.sink.getvalue().to_pybytes()
-            files.write_bytes(f"{self.folder}/{name}", content)
+            # With no hidden temporary file, VACUUM finds whatever text a killed task has left.
+            files.create(f"{self.folder}/{name}", content)
             self.parts.append(Part(name, len(content), self.rows))
 
 

@@ -1,7 +1,7 @@
 """The two ways in which Spark reads and writes one Delta table.
 
 `DirectTable` has tasks write Parquet files, and `deltalake` commit them. That spares Delta's Spark connector, which
-takes ten seconds to start and one for each table. `ConnectorTable` is for where `deltalake` cannot write.
+takes ten seconds to start and one for each table. It builds on `ConnectorTable`, which works everywhere.
 """
 
 import uuid
@@ -39,11 +39,24 @@ class ConnectorTable:
         return f"{self.staging}/parts"
 
     def read(self) -> "DataFrame":
+        """The table, for use at once."""
+        return self.follow()
+
+    def follow(self) -> "DataFrame":
+        """The table as a frame that shows later commits too."""
         return self.compute.spark.read.format("delta").load(spark_address(self.uri))
 
     def write(self, frame: "DataFrame", append: bool = False) -> None:
         """Append the frame, or else replace the table with it."""
-        self.save(frame, append)
+        self.save(self.with_stored_types(frame) if append else frame, append)
+
+    def with_stored_types(self, frame: "DataFrame") -> "DataFrame":
+        """The frame, with its integers as wide as the table's. Format 1 has some of 32 bits."""
+        if delta.latest_version(self.uri) is None:
+            return frame
+        stored = delta.schema_of(delta.open_table(self.uri))
+        narrow = [field.name for field in stored if field.type == pa.int32() and field.name in frame.columns]
+        return frame.withColumns({name: frame[name].cast("int") for name in narrow})
 
     def save(self, frame: "DataFrame", append: bool, replace_where: str | None = None) -> None:
         """Like `write`, or replace only the rows that meet `replace_where`."""
@@ -120,7 +133,7 @@ class DirectTable(ConnectorTable):
 
     def read(self) -> "DataFrame":
         names = delta.file_names(delta.open_table(self.uri))
-        return self.read_files(names) if 0 < len(names) <= FILES_TO_LIST else super().read()
+        return self.read_files(names) if 0 < len(names) <= FILES_TO_LIST else self.follow()
 
     def read_files(self, names: Sequence[str]) -> "DataFrame":
         from pyspark.sql.pandas.types import from_arrow_schema
@@ -129,12 +142,13 @@ class DirectTable(ConnectorTable):
         return self.compute.spark.read.schema(schema).parquet(*self.addresses(names))
 
     def write(self, frame: "DataFrame", append: bool = False) -> None:
-        parts, schema = self.write_parts(frame), arrow_schema(frame)
         if append and delta.latest_version(self.uri) is not None:
-            self.prepare_for_parts(schema, keep_rows=True)
+            frame = self.with_stored_types(frame)
+            parts = self.write_parts(frame)
+            self.prepare_for_parts(arrow_schema(frame), keep_rows=True)
             self.append_parts(parts)
         else:
-            self.replace_with_parts(parts, schema)
+            self.replace_with_parts(self.write_parts(frame), arrow_schema(frame))
 
     def write_parts(self, frame: "DataFrame") -> list[Part]:
         self.check_lease()

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import time
 from collections import defaultdict
 from contextlib import suppress
@@ -13,7 +14,7 @@ import pytest
 
 from benchmarks.labels import measure
 from plurule_spark.api import PluRule
-from plurule_spark.build.pipeline import STAGES
+from plurule_spark.build.pipeline import STAGES, TABLES
 from plurule_spark.demo.sample import load_sample
 from plurule_spark.errors import UserError
 from plurule_spark.schema.instance import NO_RULE, Instance
@@ -60,6 +61,22 @@ def test_a_second_demo_build_and_the_readers_start_no_jvm(finished_demo):
     assert "comment_edited" in plurule("status", "--workspace", place, env=no_java).stdout
     planned = plurule("build", "--workspace", place, "--set", "match.min_lead=0.2", "--dry-run", env=no_java)
     assert "scores       up to date\nmatches      would run (changed: match.min_lead)" in planned.stdout
+
+
+def test_the_command_on_small_data_builds_what_the_connector_does(finished_demo, tmp_path):
+    """The demo's path has brackets, so there Delta's connector wrote every table, in a session of the usual kind."""
+    sample, project = f"{finished_demo.place}/sample", PluRule(tmp_path / "w")
+    (tmp_path / "w/_plurule").mkdir(parents=True)
+    shutil.copytree(f"{finished_demo.place}/embeddings", tmp_path / "w/embeddings")
+    built = plurule(
+        *("build", "--conf", "demo", "--workspace", project.place, "--set", f"images.folder={sample}/images"),
+        *("--dumps", f"{sample}/dumps", "--rules", f"{sample}/rules.jsonl"),
+        *("--subreddits", ",".join(load_sample().subreddits)),
+    )
+    assert built.returncode == 0, built.stderr
+    for table in [*TABLES, "splits"]:
+        ours, theirs = (sorted(map(repr, own.workspace.select(table))) for own in (project, finished_demo))
+        assert ours == theirs and ours, table
 
 
 def test_local_spark_listens_on_loopback_only(spark):

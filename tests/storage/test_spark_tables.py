@@ -5,6 +5,7 @@ import random
 import pyarrow as pa
 import pytest
 
+from plurule_spark.api import PluRule
 from plurule_spark.storage import delta, spark_tables
 from plurule_spark.storage.parts import write_parts
 from plurule_spark.storage.spark_tables import ConnectorTable, DirectTable
@@ -49,6 +50,21 @@ def test_a_table_can_change_its_columns_be_empty_and_have_many_files(job, spark,
     assert sorted(map(tuple, job.read("things").collect()), key=str) == expected
     job.write("things", spark.range(0).selectExpr("'x' AS other"))
     assert (job.read("things").columns, job.read("things").count()) == (["other"], 0)
+
+
+@pytest.mark.parametrize("kind", [DirectTable, ConnectorTable])
+def test_an_append_keeps_the_narrow_integers_of_a_format_1_table(job, spark, kind):
+    job.write("things", spark.range(1).selectExpr("int(id) AS tokens"))
+    opened(job, kind).write(spark.range(7, 8).toDF("tokens"), append=True)
+    assert sorted(row.tokens for row in job.read("things").collect()) == [0, 7]
+
+
+def test_a_frame_that_a_notebook_holds_shows_later_commits(job, spark):
+    job.write("things", spark.range(2))
+    held = PluRule(job.workspace.uri).table("things")
+    assert held.count() == 2
+    job.write("things", spark.range(3), append=True)
+    assert held.count() == 5
 
 
 def test_rows_that_a_deletion_vector_hides_stay_hidden(job, spark):

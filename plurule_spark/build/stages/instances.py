@@ -157,10 +157,14 @@ def cited_rules(citations: Mapping[tuple[str, int], int], communities: Mapping[s
 
 
 def comments_of(outlines: DataFrame, comments: DataFrame) -> DataFrame:
-    """The replies and both threads, each with its `for_group`. A comment that two pairs share comes twice."""
+    """The replies and both threads, each with its `for_group`."""
     ids = F.array_union(F.concat("violating_thread_ids", "compliant_thread_ids"), F.array("mod_comment_id"))
     wanted = outlines.select(F.col("group").alias("for_group"), F.explode(ids).alias("id"))
-    return join_hint(wanted, wanted.count()).join(comments, "id").select("for_group", *Comment.__struct_fields__)
+    return (
+        join_hint(wanted.distinct(), wanted.count())
+        .join(comments, "id")
+        .select("for_group", *Comment.__struct_fields__)
+    )
 
 
 def dropping(instances: DataFrame, ids: DataFrame, reason: str) -> DataFrame:

@@ -170,7 +170,7 @@ class CausalRunner:
         rests = [row.prompt[len(shared) :] for row in rows]
         in_tree, padded = branch_tokens(rests), len(rows) * max(map(len, rests))
         is_small = in_tree + sum(row.room for row in rows) <= MAX_TREE_TOKENS
-        are_samples = len(rows) > 1 and in_tree == 1
+        are_samples = len(rows) > 1 and all(rest == rests[0] for rest in rests)
         # Only the models on transformers' common attention code take any mask that they are given.
         if self.network.is_backend_compatible() and (are_samples or (is_small and in_tree < TREE_SHARE * padded)):
             return TreeBatch(self.network, shared, len(rows), vision)
