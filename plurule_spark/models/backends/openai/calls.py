@@ -91,7 +91,8 @@ def shared_arguments(model: OpenAIModel, request: Request) -> dict[str, Any]:
 
 def post(client: Any, path: str, body: dict[str, Any]) -> Any:
     """Send JSON, and return the reply's. The client's typed methods would add a third to the work of each call."""
-    return json.loads(client.post(f"{client.base_url}{path}", body=body, cast_to=str))
+    address = str(client.base_url).removesuffix("/") + path  # the client is slow to join them
+    return json.loads(client.post(address, body=body, cast_to=str))
 
 
 def call_responses(client: Any, model: OpenAIModel, key: str, request: Request, media: str) -> Reply:
@@ -104,7 +105,7 @@ def call_responses(client: Any, model: OpenAIModel, key: str, request: Request, 
         schema = {"type": "object", "properties": choice, "required": ["choice"], "additionalProperties": False}
         arguments["text"] = {"format": {"type": "json_schema", "name": "choice", "strict": True, "schema": schema}}
     arguments |= {"input": messages(model, request, media), "max_output_tokens": output_limit(model, request)}
-    reply = post(client, "responses", arguments)
+    reply = post(client, "/responses", arguments)
     status, cause = reply.get("status"), field(reply, "incomplete_details", "reason")
     if status == "completed":
         finish_reason = "stop"
@@ -161,7 +162,7 @@ def call_chat(
         arguments |= {"continue_final_message": True, "add_generation_prompt": False}
         if wants_label(request):
             arguments["structured_outputs"] = {"choice": [f" {label}" for label in request.labels]}
-    reply = post(client, "chat/completions", {"messages": turns, **arguments})
+    reply = post(client, "/chat/completions", {"messages": turns, **arguments})
     choice = field(reply, "choices", 0)
     # Gemini adds its cause: "content_filter: SAFETY".
     ending = str(field(choice, "finish_reason")).lower().partition(":")[0]
