@@ -9,7 +9,7 @@ CLASSES := .venv/plurule-classes.jsa
 install: java $(INSTALLED) $(CLASSES)
 
 java:
-	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version >/dev/null 2>&1 || { echo 'Java is missing, and Spark needs Java 17 or 21: install it with `sudo apt install openjdk-17-jre-headless` or `brew install openjdk@17`.' >&2; exit 1; }
+	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version >/dev/null 2>&1 || { echo 'Java is missing, and Spark needs Java 25: install it with `sudo apt install openjdk-25-jre-headless` or `brew install openjdk@25`.' >&2; exit 1; }
 
 $(UV):
 	$(PYTHON) -m venv .tools
@@ -81,5 +81,5 @@ pack: wheel
 	rm -rf dist/environment
 
 lock: | $(UV)
-	$(UV) pip compile --quiet --universal --python-version 3.11 --extra local --extra reddit --extra s3 --group dev \
+	$(UV) pip compile --quiet --universal --python-version 3.12 --upgrade --extra local --extra reddit --extra s3 --group dev \
 		--no-header --no-annotate --output-file requirements.lock pyproject.toml

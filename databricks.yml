@@ -55,6 +55,7 @@ resources:
             # The `models` extra, as a wheel's path cannot name one. Spark is the cluster's own.
             - pypi: {package: "hdbscan==0.8.44"}
             - pypi: {package: "numba>=0.64"}
+            - pypi: {package: "pandas<3"}
             - pypi: {package: "scikit-learn>=1.5"}
             - pypi: {package: "sentence-transformers>=5.1"}
             - pypi: {package: "threadpoolctl>=3.5"}

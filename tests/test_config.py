@@ -57,7 +57,7 @@ def test_the_command_refuses_in_one_line_before_spark_starts(tmp_path):
     for arguments, message in [
         ([*build, tmp_path, "--set", "sede=1"], "Did you mean seed?"),
         ([*build, tmp_path / "nowhere"], "does not exist"),
-        ([*build, tmp_path], "apt install openjdk-17"),
+        ([*build, tmp_path], "apt install openjdk-25"),
     ]:
         result = plurule(*arguments, env=no_java)
         assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)

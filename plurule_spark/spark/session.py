@@ -20,8 +20,8 @@ from plurule_spark.spark.executors import gpu_discovery, watch_executors
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-PACKAGES = ["io.delta:delta-spark_4.1_2.13:4.4.1", "io.graphframes:graphframes-spark4_2.13:0.12.3"]
-S3_PACKAGE = "org.apache.hadoop:hadoop-aws:3.4.2"
+PACKAGES = ["io.delta:delta-spark_4.3_2.13:4.5.0", "io.graphframes:graphframes-spark4_2.13:0.12.3"]
+S3_PACKAGE = "org.apache.hadoop:hadoop-aws:3.5.0"
 DELTA = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
@@ -39,7 +39,7 @@ ARROW_BATCHES = {
     "spark.sql.execution.arrow.maxRecordsPerBatch": "2000",
 }
 BYTES_PER_CORE = 3 << 30  # a decoder's 2 GiB window and its Python worker
-INSTALL_JAVA = "install it with `sudo apt install openjdk-17-jre-headless` or `brew install openjdk@17`."
+INSTALL_JAVA = "install it with `sudo apt install openjdk-25-jre-headless` or `brew install openjdk@25`."
 # Written by `plurule prepare`. Java ignores an archive that was made by another Java or Spark.
 CLASS_ARCHIVE = Path(sys.prefix, "plurule-classes.jsa")
 # With 25 times the default thresholds, the slow C2 compiler skips Spark's start-up code and still compiles hot loops.
@@ -74,10 +74,10 @@ def check_java() -> None:
     java = shutil.which("java", path=f"{home}/bin" if home else None)
     if java is None:
         where = f"JAVA_HOME ({home}) holds no Java" if home else "Java is missing"
-        raise UserError(f"{where}, and Spark needs Java 17 or 21: {INSTALL_JAVA}")
+        raise UserError(f"{where}, and Spark needs Java 25: {INSTALL_JAVA}")
     banner = subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr
-    if not re.search(r'version "(1[7-9]|2[0-3])\b', banner):
-        raise UserError(f"{java} is not Java 17 or 21, which Spark needs: {INSTALL_JAVA}")
+    if not re.search(r'version "25\b', banner):
+        raise UserError(f"{java} is not Java 25, which the local session needs: {INSTALL_JAVA}")
 
 
 def local_cores(settings: Spark) -> int:
