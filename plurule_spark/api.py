@@ -8,7 +8,7 @@ import datetime
 import os
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 from plurule_spark import config
 from plurule_spark.dataset.questions import Question
@@ -38,7 +38,6 @@ Names = str | Sequence[str]
 Date = str | datetime.date
 ModelOrFunction = str | Callable[..., Any]
 Split = Literal["train", "val", "test"]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Task(Enum):
@@ -71,7 +70,7 @@ def verb(
         prints_result: The method prints its result itself, so the command does not print it again.
     """
 
-    def mark(method: Function) -> Function:
+    def mark[Function: Callable[..., Any]](method: Function) -> Function:
         verb_name = name or method.__name__.replace("_", "-")
         method.verb = Verb(task, verb_name, positional, prints_result)  # type: ignore[attr-defined]
         return method

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 import msgspec
 
@@ -23,8 +22,6 @@ from plurule_spark.schema.arrow import to_table
 from plurule_spark.schema.instance import Instance, Picture
 from plurule_spark.schema.reddit import Comment, Submission
 from plurule_spark.storage.job import Job
-
-Record = TypeVar("Record", Comment, Submission)
 
 
 def find_release_files(places: Sequence[str]) -> list[files.File]:
@@ -83,7 +80,7 @@ def known_records(instances: Iterable[Instance]) -> tuple[dict[str, Comment], di
     return best_by_id(comments), best_by_id(posts)
 
 
-def best_by_id(records: Iterable[Record]) -> dict[str, Record]:
+def best_by_id[Record: (Comment, Submission)](records: Iterable[Record]) -> dict[str, Record]:
     """One copy of each record: the last that has its text. A takedown that any copy shows holds."""
     best: dict[str, Record] = {}
     for record in records:

@@ -4,13 +4,12 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import accumulate, chain
 from operator import attrgetter
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import msgspec
 import msgspec.inspect as types
 import pyarrow as pa
 
-Row = TypeVar("Row")
 ROWS_PER_BATCH = 20_000  # a column of one batch holds at most 2 GB of text
 SCALARS = {
     types.StrType: pa.string(),
@@ -74,7 +73,7 @@ def to_table(rows: Iterable[msgspec.Struct], row_type: type) -> pa.Table:
     return pa.Table.from_batches([to_batch(listed[start : start + ROWS_PER_BATCH], row_type) for start in starts])
 
 
-def from_table(table: pa.Table, row_type: type[Row]) -> list[Row]:
+def from_table[Row](table: pa.Table, row_type: type[Row]) -> list[Row]:
     """The table's rows as Structs. Other columns than the Struct's are left out."""
     rows = table.select(schema_of(cast(type, row_type)).names).to_pylist()
     return msgspec.convert(rows, list[row_type])  # type: ignore[valid-type]

@@ -4,14 +4,12 @@ import threading
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TypeVar
 
 import msgspec
 
 from plurule_spark import files
 
 FLUSH_SECONDS = 5
-Entry = TypeVar("Entry")
 
 
 class Journal:
@@ -56,7 +54,7 @@ def lines_of(uri: str) -> list[bytes]:
     return files.read_bytes(uri).splitlines()
 
 
-def read_journal(folder: str, entry_type: type[Entry]) -> list[Entry]:
+def read_journal[Entry](folder: str, entry_type: type[Entry]) -> list[Entry]:
     """Read all entries of a journal, in no particular order."""
     decoder, entries = msgspec.json.Decoder(entry_type), []
     for name in files.names_in(folder):

@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import msgspec
 import pyarrow as pa
@@ -19,7 +19,6 @@ from plurule_spark.storage.ledger import Ledger
 from plurule_spark.storage.manifest import FORMAT, Manifest, StageRecord
 from plurule_spark.storage.migration import upgrade_ledger, upgrade_manifest
 
-Row = TypeVar("Row")
 Among = tuple[str, Collection[str]]  # a column, and the values to look for in it
 ROWS_PER_STEP = 500  # as dictionaries, rows take many times the memory that they take in Arrow
 # What Spark, Delta and the image store put into the folders that are ours.
@@ -150,7 +149,7 @@ class Workspace:
         """These columns of the rows that have these values, as dictionaries. A missing table has no rows."""
         return [row for batch in self.batches(table, columns, latest=False, **equal) for row in batch.to_pylist()]
 
-    def stream(self, table: str, row_type: type[Row], among: Among | None = None, **equal: str) -> Iterator[Row]:
+    def stream[Row](self, table: str, row_type: type[Row], among: Among | None = None, **equal: str) -> Iterator[Row]:
         """The rows that have these values, as Structs, of which only a few are held at a time.
 
         The fields of `row_type` name the columns to read. `among` gives one of them, with the values to keep.
@@ -172,7 +171,7 @@ class Workspace:
                             del row[name]
                 yield from msgspec.convert(found, list[row_type])  # type: ignore[valid-type]
 
-    def rows(self, table: str, row_type: type[Row], among: Among | None = None, **equal: str) -> list[Row]:
+    def rows[Row](self, table: str, row_type: type[Row], among: Among | None = None, **equal: str) -> list[Row]:
         """The rows of `stream` as a list."""
         return list(self.stream(table, row_type, among, **equal))
 

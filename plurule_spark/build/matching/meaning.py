@@ -77,7 +77,7 @@ class Moderators:
         self.unrelated = float((self.with_reason @ others.T).mean())
         self.spread = float(np.sqrt(1 - self.unrelated))
         labels = [True] * len(warnings) + [False] * len(others)
-        fitted = LogisticRegression(C=2, class_weight="balanced", tol=1e-8, max_iter=1000)
+        fitted = LogisticRegression(alpha=0.5, class_weight="balanced", tol=1e-8, max_iter=1000)
         fitted.fit(np.vstack([warnings, others]) / self.spread, labels)
         self.weights, self.intercept = fitted.coef_[0] / self.spread, float(fitted.intercept_[0])
 

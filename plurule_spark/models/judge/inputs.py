@@ -3,7 +3,6 @@
 import html
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -12,13 +11,12 @@ from torch.nn.utils.rnn import pad_sequence
 from plurule_spark.models.judge.cases import Case
 from plurule_spark.models.judge.encoder import Encoder
 
-Key = TypeVar("Key", bound=Hashable)
 CONTEXT_TOKENS = 48  # of a rule, a parent or a post
 ABSENT = -1
 PLACES = {None: 0.0, False: 1.0, True: -1.0}  # by `Case.is_reply`
 
 
-def numbered(keys: Iterable[Key]) -> dict[Key, int]:
+def numbered[Key: Hashable](keys: Iterable[Key]) -> dict[Key, int]:
     return {key: number for number, key in enumerate(dict.fromkeys(keys))}
 
 

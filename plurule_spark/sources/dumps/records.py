@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -11,7 +11,6 @@ from plurule_spark.schema.reddit import Comment, Submission, Takedown
 from plurule_spark.sources.reddit.image_urls import image_urls
 from plurule_spark.sources.reddit.text import is_gone
 
-Line = TypeVar("Line")
 DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 # What a line that is not a record raises. msgspec's own errors are ValueErrors too.
@@ -166,7 +165,7 @@ def base36(number: int) -> str:
     return (base36(number // 36) if number >= 36 else "") + DIGITS[number % 36]
 
 
-class Parser(Generic[Line]):
+class Parser[Line]:
     """Decodes one JSON line as `line_type`."""
 
     def __init__(self, line_type: type[Line]) -> None:
