@@ -58,7 +58,7 @@ class Verb(NamedTuple):
     prints_result: bool
 
 
-def verb(
+def verb[Function: Callable[..., Any]](
     task: Task, name: str = "", positional: int = 0, prints_result: bool = False
 ) -> Callable[[Function], Function]:
     """Make a method a verb of the command.
@@ -70,7 +70,7 @@ def verb(
         prints_result: The method prints its result itself, so the command does not print it again.
     """
 
-    def mark[Function: Callable[..., Any]](method: Function) -> Function:
+    def mark(method: Function) -> Function:
         verb_name = name or method.__name__.replace("_", "-")
         method.verb = Verb(task, verb_name, positional, prints_result)  # type: ignore[attr-defined]
         return method
