@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(shell cat .python-version)
 UV := .tools/bin/uv
 BIN := .venv/bin
 INSTALLED := .venv/.installed
@@ -12,11 +12,11 @@ java:
 	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version >/dev/null 2>&1 || { echo 'Java is missing, and Spark needs Java 25: install it with `sudo apt install openjdk-25-jre-headless` or `brew install openjdk@25`.' >&2; exit 1; }
 
 $(UV):
-	$(PYTHON) -m venv .tools
+	python3 -m venv .tools
 	.tools/bin/pip install --quiet uv
 
 # Byte code is compiled now, as otherwise every Spark worker may spend half a minute on it.
-$(INSTALLED): requirements.lock pyproject.toml | $(UV)
+$(INSTALLED): requirements.lock pyproject.toml .python-version | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
 	$(UV) pip install --quiet --python .venv --compile-bytecode --requirement requirements.lock --editable .
 	@touch $@

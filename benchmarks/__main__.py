@@ -31,7 +31,7 @@ SUITES = {
     "interfaces": "interfaces",  # these two last, as they have tables of their own
     "verbs": "verbs",
 }
-NEED_RELEASE = {"clusters", "verbs", "without_java", "labels"}
+NEEDS = {"release": ["clusters", "verbs", "without_java", "labels"], "baseline": ["clusters", "demo"]}
 
 
 def main() -> None:
@@ -42,20 +42,25 @@ def main() -> None:
     parser.add_argument("--megabytes", type=int, default=8200, help="of text in the large corpus")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--release", help="the authors' release files, with the folder `real` beside them")
+    parser.add_argument("--baseline", help="the command that runs version 0.1.0, which has its own Python and Java")
     options = parser.parse_args()
-    suites = options.suites or [name for name in SUITES if options.release or name not in NEED_RELEASE]
+    lacking = {name: f"--{option}" for option, names in NEEDS.items() if not vars(options)[option] for name in names}
+    suites = options.suites or [name for name in SUITES if name not in lacking]
     if "vllm" in suites and not find_spec("vllm"):
         if options.suites:
             parser.error(
                 "the suite vllm needs vLLM; after `make test-vllm`, run .venv-vllm/bin/python -m benchmarks vllm"
             )
         suites.remove("vllm")
-    if set(suites) - set(SUITES) or (not options.release and NEED_RELEASE & set(suites)):
-        parser.error(f"the suites are {', '.join(SUITES)}; {', '.join(sorted(NEED_RELEASE))} need --release")
+    for name in suites:
+        if name not in SUITES:
+            parser.error(f"the suites are {', '.join(SUITES)}")
+        if name in lacking:
+            parser.error(f"the suite {name} needs {lacking[name]}")
     if not shutil.which("zstd"):
         parser.error("the baseline is the zstd command; install it with `apt install zstd` or `brew install zstd`")
     release = options.release and files.absolute(options.release)
-    bench = Bench(options.data.absolute(), options.seed, options.megabytes, options.repeats, release)
+    bench = Bench(options.data.absolute(), options.seed, options.megabytes, options.repeats, release, options.baseline)
     heading("Work", "plurule-spark", "Baseline", "Ratio")
     with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):
         for name in suites:

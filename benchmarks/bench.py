@@ -1,6 +1,7 @@
 """What the suites share: the corpus, scratch workspaces, timers and the printed table."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -31,6 +32,7 @@ class Bench:
     megabytes: int
     repeats: int
     release: str | None
+    baseline: str | None = None
 
     def monthly(self, megabytes: int | None = None, era: corpus.Era = corpus.OLD, months: int = 4) -> Path:
         return corpus.monthly(self.root, self.seed, megabytes or self.megabytes, era, months)
@@ -100,20 +102,9 @@ def as_fast(work: str, ours: float, name: str, baseline: float) -> None:
     row(work, f"{ours:.1f} s", f"{name}: {baseline:.1f} s", f"{baseline / ours:.2f} times as fast")
 
 
-def released_code(bench: Bench) -> Path:
-    """A copy of version 0.1.0, the baseline where there is no peer. Run it with this folder as PYTHONPATH."""
-
-    def write(folder: Path) -> None:
-        archive = subprocess.run(
-            ["git", "archive", RELEASED], cwd=Path(__file__).parent.parent, capture_output=True, check=True
-        )
-        subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
-
-    return corpus.made_once(bench.root / RELEASED, write)
-
-
 def released_plurule(bench: Bench, *arguments: object) -> None:
-    """Run version 0.1.0's command."""
-    code = released_code(bench)
+    """Run version 0.1.0's command, the baseline where there is no peer."""
+    assert bench.baseline
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     # Spark's workers import from the current folder first.
-    run([PLURULE, *arguments], cwd=code, env=os.environ | {"PYTHONPATH": str(code)})
+    run([*shlex.split(bench.baseline), *arguments], cwd=bench.root, env=environment)

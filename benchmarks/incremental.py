@@ -53,7 +53,7 @@ def new_month(bench: Bench) -> None:
         corpus.with_late_replies(bench.monthly(bench.megabytes // 2, corpus.RECENT, 13), bench.seed).iterdir()
     )
     twelve = [path for path in dumps if not path.stem.endswith(f"{corpus.RECENT.year + 1}-01")]
-    tiny = bench.monthly(TINY_MEGABYTES)  # before Spark starts, as writing a corpus forks this process
+    tiny = bench.monthly(TINY_MEGABYTES)
     bench.project().build(tiny, until="submissions")
     (base := bench.project()).build(twelve, until="submissions")
     added, fresh = PluRule(shutil.copytree(base.place, bench.scratch()), spark=bench.spark), bench.project()
