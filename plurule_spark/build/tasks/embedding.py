@@ -12,9 +12,23 @@ from plurule_spark.models.embedder import Embedder, EmbeddingModel
 from plurule_spark.models.weights import release_gpu
 from plurule_spark.progress import Meter
 
+TEXTS_AT_ONCE = 10_000  # fewer would not fill a GPU's batches with texts of similar length
+
 
 def as_matrix(vectors: list[bytes]) -> NDArray[np.float32]:
     return np.frombuffer(b"".join(vectors), np.float32).reshape(len(vectors), -1)
+
+
+def gathered(batches: Iterator[pd.DataFrame], rows: int) -> Iterator[pd.DataFrame]:
+    """Join batches until each has at least this many rows. The last may have fewer."""
+    waiting = []
+    for batch in batches:
+        waiting.append(batch)
+        if sum(map(len, waiting)) >= rows:
+            yield pd.concat(waiting, ignore_index=True)
+            waiting = []
+    if waiting:
+        yield pd.concat(waiting, ignore_index=True)
 
 
 def embed_batches(
@@ -23,7 +37,7 @@ def embed_batches(
     """From `key`, `is_query` and `text` to rows of `embeddings`. The model is loaded once, if there is any text."""
     meter, embedder = Meter(meters), None
     try:
-        for batch in batches:
+        for batch in gathered(batches, TEXTS_AT_ONCE):
             embedder = embedder or Embedder(model, revision, gpus, threads)
             for is_query, part in batch.groupby("is_query"):
                 vectors, tokens = embedder.embed(part["text"].tolist(), bool(is_query), meter.add)
