@@ -8,6 +8,7 @@ import transformers
 
 from plurule_spark.models.backends.transformers.batches import Batch, TreeBatch
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 SIZES = {
     "vocab_size": 40,
     "hidden_size": 32,
@@ -41,7 +42,8 @@ def qwen3_vl():
 
 
 def with_token_types(image, tokens):
-    return image and image | {"mm_token_type_ids": (torch.tensor([tokens]) == IMAGE).int()}
+    features = image and image | {"mm_token_type_ids": (torch.tensor([tokens]) == IMAGE).int()}
+    return {name: value.to(DEVICE) for name, value in features.items()}
 
 
 @pytest.mark.parametrize("kind", [Batch, TreeBatch])
@@ -52,7 +54,7 @@ def test_each_row_gets_the_logits_that_it_would_alone(kind, make, seed):
     rng = random.Random(seed)
     torch.manual_seed(seed)
     network, shared, image = make()
-    network.eval()
+    network.to(DEVICE).eval()
     texts = [list(shared) for _ in range(5)]
     batch = kind(network, shared, len(texts), with_token_types(image, shared))
     for _ in range(4):
@@ -61,5 +63,5 @@ def test_each_row_gets_the_logits_that_it_would_alone(kind, make, seed):
         for text, tokens, logits in zip(texts, fed, batch.feed(fed), strict=True):
             text += tokens
             if tokens:
-                alone = network(input_ids=torch.tensor([text]), **with_token_types(image, text)).logits[0, -1]
+                alone = network(input_ids=batch.tensor([text]), **with_token_types(image, text)).logits[0, -1]
                 assert logits.tolist() == pytest.approx(alone.tolist(), abs=1e-3)

@@ -42,13 +42,14 @@ def plainly(backend, request):
 
     extra = {"images": [images], **chat.image_options} if images else {}
     inputs = chat.processor(text=[chat.render(request)], add_special_tokens=False, return_tensors="pt", **extra)
+    inputs = inputs.to(backend.network.device)
     tokens = prompt = inputs["input_ids"][0].tolist()
     if request.max_tokens:
         tokens = backend.network.generate(**inputs, max_new_tokens=request.max_tokens, do_sample=False)[0].tolist()
         tokens = tokens[:-1] if tokens[-1] in backend.ends else tokens
     text = chat.tokenizer.decode(tokens[len(prompt) :], skip_special_tokens=True)
     inputs = {name: value for name, value in inputs.items() if name != "attention_mask"}
-    inputs["input_ids"] = torch.tensor([tokens + chat.encode(f"{request.cue} (")])
+    inputs["input_ids"] = torch.tensor([tokens + chat.encode(f"{request.cue} (")], device=backend.network.device)
     if "mm_token_type_ids" in inputs:
         inputs["mm_token_type_ids"] = (inputs["input_ids"] == backend.network.config.image_token_id).int()
     with torch.inference_mode():
@@ -58,7 +59,7 @@ def plainly(backend, request):
 
 @pytest.fixture(scope="module")
 def smolvlm(tmp_path_factory):
-    settings = config.load(None, ["engine.split_images=false", "engine.max_context=400"])
+    settings = config.load(None, ["engine.split_images=false", "engine.max_context=400", "engine.dtype=float32"])
     return CausalRunner(resolve("smolvlm", settings), tmp_path_factory.mktemp("media"))
 
 
@@ -86,7 +87,7 @@ def test_batches_on_a_shared_cache_answer_as_single_requests_do(smolvlm):
 
 
 def test_samples_of_one_prompt_answer_as_single_requests_do():
-    settings = config.load()
+    settings = config.load(None, ["engine.dtype=float32"])
     runner = CausalRunner(resolve(settings.cluster.naming_model, settings), "")
     options = {"temperature": 1.0, "cue": "\n\nFinal Choice:", "labels": LABELS}
     requests = [
@@ -117,6 +118,24 @@ def test_an_encoder_decoder_model_reads_a_conversation_as_one_text():
     first, second = respond(runner, [conversation, flat])
     assert first.text and (first.text, first.probabilities) == (second.text, second.probabilities)
     assert model.count_tokens([conversation]) == first.prompt_tokens - 1  # less the end-of-text token
+
+
+def test_an_encoder_decoder_model_chooses_labels_in_a_batch_as_it_does_alone():
+    settings = config.load(None, ["engine.dtype=float32", "engine.batch_tokens=1000", "engine.max_context=100"])
+    runner = resolve(PAPER_METHOD_VERIFIER, settings).load("", [], Budget())
+    options = {"cue": "Answer:", "labels": LABELS}
+    requests = [
+        Request.of("Which is food? (a) wheel (b) loaf (c) box", **options),
+        Request.of("word " * 200, **options),
+        Request.of(OPENING + "Which is round? (a) wheel (b) loaf (c) box", prefill="A wheel is round.", **options),
+        Request.of("Is rye a grain? (a) yes (b) no", cue="Answer:", labels=LABELS[:2]),
+    ]
+    together = respond(runner, requests)
+    assert [response.finish_reason for response in together] == ["stop", "too_long", "stop", "stop"]
+    for request, response in zip(requests, together, strict=True):
+        (alone,) = respond(runner, [request])
+        assert (response.label, response.prompt_tokens) == (alone.label, alone.prompt_tokens)
+        assert response.probabilities == pytest.approx(alone.probabilities, abs=1e-4)
 
 
 def test_a_long_prompt_or_a_bad_image_fails_alone_and_control_tokens_stay_text(smolvlm):

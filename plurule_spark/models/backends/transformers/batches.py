@@ -43,7 +43,7 @@ class Batch:
             logits_to_keep=1,
         )
         self.cache = output[self.cache_name]
-        return torch.as_tensor(output.logits[:, -1]).float().cpu()
+        return torch.as_tensor(output.logits[:, -1]).float()
 
 
 class TreeBatch(Batch):
@@ -81,4 +81,4 @@ class TreeBatch(Batch):
             logits_to_keep=self.tensor([[path[-1] if path else 0 for path in paths]])[0],
         )
         self.cache = output[self.cache_name]
-        return torch.as_tensor(output.logits[0]).float().cpu()
+        return torch.as_tensor(output.logits[0]).float()

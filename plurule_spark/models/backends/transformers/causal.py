@@ -70,6 +70,8 @@ class CausalRunner:
         ends = self.network.generation_config.eos_token_id
         self.ends = {self.chat.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         self.budget = model.engine.batch_tokens or (32_768 if device == "cpu" else 131_072)
+        # A step of writing costs about as much as reading this many tokens, however many rows take it.
+        self.step_tokens = 16 if device == "cpu" else 512
         # Padding inside the cache would use up a sliding window, and would enter a recurrent state.
         config = self.chat.text_config
         layers = getattr(config, "layer_types", None) or getattr(config, "layers_block_type", None)
@@ -133,9 +135,8 @@ class CausalRunner:
 
         def cost(batch: list[Row]) -> int:
             shared = len(os.path.commonprefix([batch[0].prompt, batch[-1].prompt]))
-            # A step of writing costs about as much as reading 16 tokens, however many rows take it.
             steps = 2 + min(256, max(row.room for row in batch))
-            return shared + len(batch) * (max(len(row.prompt) for row in batch) - shared) + 16 * steps
+            return shared + len(batch) * (max(len(row.prompt) for row in batch) - shared) + self.step_tokens * steps
 
         return cost(joined) <= cost(rows) + cost([new])
 
@@ -179,13 +180,14 @@ class CausalRunner:
     def generate(self, batch: Batch, rows: list[Row], unfed: list[list[int]]) -> list[list[int]]:
         """Generate the free text. Return the tokens of each row that the cache has not seen yet."""
         writing = [row.room > 0 for row in rows]
-        generators = [torch.Generator().manual_seed(row.request.sample) for row in rows]
+        generators = [torch.Generator(self.network.device).manual_seed(row.request.sample) for row in rows]
         while any(writing):
             logits = batch.feed([tokens if active else [] for tokens, active in zip(unfed, writing, strict=True)])
+            likeliest = logits.argmax(1).tolist()
             for number, row in enumerate(rows):
                 if not writing[number]:
                     continue
-                token = int(logits[number].argmax())
+                token = likeliest[number]
                 if temperature := row.request.temperature:
                     token = int((logits[number] / temperature).softmax(0).multinomial(1, generator=generators[number]))
                 unfed[number] = [] if token in self.ends else [token]
