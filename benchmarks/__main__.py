@@ -20,6 +20,7 @@ SUITES = {
     "server": "server",
     "vllm": "levels",
     "judge": "judge",
+    "gpu": "gpu",
     "report": "report",
     **dict.fromkeys(["hydrate", "readers", "layouts", "wanted_ids"], "scanning"),
     "new_month": "incremental",
