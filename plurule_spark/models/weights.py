@@ -117,6 +117,8 @@ def prepare_torch(gpus: Sequence[str], threads: int | None = None, dtype: str = 
         torch.set_num_threads(threads)  # Spark's workers start with one
     if not gpus and not torch.cuda.is_available():
         return "cpu", getattr(torch, dtype.replace("auto", "float32"))
+    # cuDNN's attention builds a plan for each new shape, and nearly every batch and step has one.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     return f"cuda:{gpu_index(gpus[0]) if gpus else 0}", getattr(torch, dtype.replace("auto", "bfloat16"))
 
 
