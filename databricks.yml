@@ -57,7 +57,7 @@ resources:
             - pypi: {package: "numba>=0.64"}
             - pypi: {package: "pandas<3"}
             - pypi: {package: "scikit-learn>=1.10"}
-            - pypi: {package: "sentence-transformers>=5.1"}
+            - pypi: {package: "sentence-transformers>=6.0"}
             - pypi: {package: "threadpoolctl>=3.5"}
             - pypi: {package: "torch>=2.6"}
             - pypi: {package: "torchvision"}

@@ -114,6 +114,7 @@ engine:                       # models that plurule runs itself: vllm/... and tr
   dtype: auto                 # bfloat16 on a GPU; float32 for transformers on a CPU
   max_context: null           # tokens; null: the model's own limit. Images are shrunk to fit it
   batch_tokens: null          # transformers only; null: 32,768 on a CPU and 131,072 on a GPU
+                              # (for an encoder-decoder, one request and 16,384)
   split_images: true          # false shows SmolVLM one tile per image, which is far faster
   vllm: {}                    # more arguments for vllm.LLM
 

@@ -120,7 +120,9 @@ def missing_parts(dumps: Sequence[Dump], kind: str) -> list[str]:
     if not any(dump.is_parquet for dump in own):
         return []
     every = [np.datetime64(dump.month) for dump in dumps if dump.month]
-    absent = np.setdiff1d(np.arange(min(every), max(every) + 1), np.array([dump.month for dump in own], "M8[M]"))
+    absent = np.setdiff1d(
+        np.arange(min(every), max(every) + np.timedelta64(1, "M")), np.array([dump.month for dump in own], "M8[M]")
+    )
     runs = np.split(absent, np.flatnonzero(np.diff(absent).astype(int) > 1) + 1)
     missing = [f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs if len(run)]
     shards = defaultdict(set)
