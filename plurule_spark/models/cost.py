@@ -1,7 +1,5 @@
 """What paid requests can cost at most, and a cap on what they do."""
 
-import threading
-
 from plurule_spark.errors import UserError
 from plurule_spark.models.catalog import Model
 from plurule_spark.models.request import Request
@@ -47,25 +45,22 @@ class Budget:
 
     def __init__(self, cap: float | None = None) -> None:
         self.cap, self.spent, self.reserved, self.in_flight = cap, 0.0, 0.0, 0
-        self.settled = threading.Condition()
 
-    def reserve(self, amount: float) -> None:
-        """Wait until `amount` fits under the cap, and reserve it. Raise a UserError if it never will."""
-        with self.settled:
-            while self.cap is not None and self.spent + self.reserved + amount > self.cap:
-                if not self.in_flight:
-                    raise UserError(
-                        f"Stopped at ${self.spent:.4g}: the next request could pass eval.max_cost (${self.cap:g}). "
-                        "Repeat the command to spend up to that much again."
-                    )
-                self.settled.wait()
-            self.reserved += amount
-            self.in_flight += 1
+    def reserve(self, amount: float) -> bool:
+        """Reserve `amount` if it fits under the cap now. Raise a UserError if it never will."""
+        if self.cap is not None and self.spent + self.reserved + amount > self.cap:
+            if self.in_flight:
+                return False
+            raise UserError(
+                f"Stopped at ${self.spent:.4g}: the next request could pass eval.max_cost (${self.cap:g}). "
+                "Repeat the command to spend up to that much again."
+            )
+        self.reserved += amount
+        self.in_flight += 1
+        return True
 
     def settle(self, reserved: float, spent: float) -> None:
         """Replace a reservation with what the request did cost."""
-        with self.settled:
-            self.reserved -= reserved
-            self.spent += spent
-            self.in_flight -= 1
-            self.settled.notify_all()
+        self.reserved -= reserved
+        self.spent += spent
+        self.in_flight -= 1

@@ -1,5 +1,6 @@
 """One request as one call of the Responses API or of Chat Completions."""
 
+import asyncio
 import base64
 import io
 import json
@@ -80,6 +81,13 @@ def messages(model: OpenAIModel, request: Request, media: str) -> list[dict[str,
     return [*turns, *later]
 
 
+async def encoded_messages(model: OpenAIModel, request: Request, media: str) -> list[dict[str, Any]]:
+    """`messages`, with pictures encoded in another thread, so that other calls go on meanwhile."""
+    if request.pictures:
+        return await asyncio.to_thread(messages, model, request, media)
+    return messages(model, request, media)
+
+
 def shared_arguments(model: OpenAIModel, request: Request) -> dict[str, Any]:
     arguments: dict[str, Any] = {"model": model.id}
     if model.entry.reasoning_effort in (None, "none"):
@@ -89,13 +97,13 @@ def shared_arguments(model: OpenAIModel, request: Request) -> dict[str, Any]:
     return arguments
 
 
-def post(client: Any, path: str, body: dict[str, Any]) -> Any:
+async def post(client: Any, path: str, body: dict[str, Any]) -> Any:
     """Send JSON, and return the reply's. The client's typed methods would add a third to the work of each call."""
     address = str(client.base_url).removesuffix("/") + path  # the client is slow to join them
-    return json.loads(client.post(address, body=body, cast_to=str))
+    return json.loads(await client.post(address, body=body, cast_to=str))
 
 
-def call_responses(client: Any, model: OpenAIModel, key: str, request: Request, media: str) -> Reply:
+async def call_responses(client: Any, model: OpenAIModel, key: str, request: Request, media: str) -> Reply:
     """Call the Responses API."""
     arguments = shared_arguments(model, request)
     if model.entry.reasoning_effort:
@@ -104,8 +112,11 @@ def call_responses(client: Any, model: OpenAIModel, key: str, request: Request, 
         choice = {"choice": {"type": "string", "enum": list(request.labels)}}
         schema = {"type": "object", "properties": choice, "required": ["choice"], "additionalProperties": False}
         arguments["text"] = {"format": {"type": "json_schema", "name": "choice", "strict": True, "schema": schema}}
-    arguments |= {"input": messages(model, request, media), "max_output_tokens": output_limit(model, request)}
-    reply = post(client, "/responses", arguments)
+    arguments |= {
+        "input": await encoded_messages(model, request, media),
+        "max_output_tokens": output_limit(model, request),
+    }
+    reply = await post(client, "/responses", arguments)
     status, cause = reply.get("status"), field(reply, "incomplete_details", "reason")
     if status == "completed":
         finish_reason = "stop"
@@ -145,11 +156,11 @@ def label_probabilities(logprobs: Any, labels: tuple[str, ...]) -> list[float] |
         return None  # the answer stands without them
 
 
-def call_chat(
+async def call_chat(
     client: Any, model: OpenAIModel, key: str, request: Request, media: str, refused: Collection[str]
 ) -> Reply:
     """Call Chat Completions, without the `refused` parameters, which this server does not take."""
-    arguments, turns = shared_arguments(model, request), messages(model, request, media)
+    arguments, turns = shared_arguments(model, request), await encoded_messages(model, request, media)
     if model.entry.reasoning_effort:
         arguments["reasoning_effort"] = model.entry.reasoning_effort
     elif wants_label(request) and (model.can_continue or not request.prefill) and "logprobs" not in refused:
@@ -162,7 +173,7 @@ def call_chat(
         arguments |= {"continue_final_message": True, "add_generation_prompt": False}
         if wants_label(request):
             arguments["structured_outputs"] = {"choice": [f" {label}" for label in request.labels]}
-    reply = post(client, "/chat/completions", {"messages": turns, **arguments})
+    reply = await post(client, "/chat/completions", {"messages": turns, **arguments})
     choice = field(reply, "choices", 0)
     # Gemini adds its cause: "content_filter: SAFETY".
     ending = str(field(choice, "finish_reason")).lower().partition(":")[0]

@@ -1,14 +1,17 @@
 """Sending many requests at once to OpenAI's API or a compatible server, and retrying those that fail."""
 
+import asyncio
 import logging
 import os
 import random
 import re
 import threading
 from collections import deque
+from collections.abc import Coroutine
 from contextlib import suppress
 from functools import partial
 from itertools import cycle
+from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 import openai
@@ -32,6 +35,7 @@ REJECTIONS = {
     "bad_image": r"image",
 }
 FIRST_PAUSE = 0.5  # seconds before the first retry, doubled for each one after it
+TURN_SECONDS = 0.02  # how often a call that is held back looks again
 FAILURES_BEFORE_STOP = 20  # in a row; after so many the fault is the server's or the settings'
 # A request means the same without these. Azure's reasoning models refuse the first, and Gemini the others.
 OPTIONAL_PARAMETERS = ("max_tokens", "seed", "logprobs")
@@ -57,7 +61,7 @@ class OpenAIRunner:
         spellings = {spelling for secret in secrets for spelling in (secret, unquote(secret))}
         self.secrets = sorted(spellings, key=len, reverse=True)
         connect = partial(
-            openai.OpenAI,
+            openai.AsyncOpenAI,
             api_key=key or "none",
             base_url=url._replace(query="").geturl(),
             default_query=query,
@@ -69,45 +73,51 @@ class OpenAIRunner:
         for name in HTTP_LOGGERS:
             logging.getLogger(name).addFilter(self.hide_in_log)
         self.refused_parameters = frozenset(["max_tokens"] if model.is_at_openai else [])
-        self.stopped = threading.Event()
-        self.throttle = Throttle(model.openai.concurrency, self.stopped)
+        self.stopped = asyncio.Event()
+        self.throttle = Throttle(model.openai.concurrency)
         self.stop: Exception | None = None
         self.problem, self.failures_in_a_row, self.successes = "", 0, 0
+        # The calls run in a thread of their own, as a notebook's thread already has an event loop.
+        self.loop = asyncio.new_event_loop()
+        self.thread = threading.Thread(target=self.loop.run_forever, daemon=True)
+        self.thread.start()
 
     def close(self) -> None:
         for client in self.clients:
-            client.close()
+            self.run(client.close())
+        self.loop.call_soon_threadsafe(self.loop.stop)
+        self.thread.join()
+        self.loop.close()
         for name in HTTP_LOGGERS:
             logging.getLogger(name).removeFilter(self.hide_in_log)
 
+    def run(self, work: Coroutine[Any, Any, None]) -> None:
+        running = asyncio.run_coroutine_threadsafe(work, self.loop)
+        try:
+            running.result()
+        finally:
+            running.cancel()  # Ctrl-C must not wait for a reply that may take minutes
+
     def respond(self, requests: dict[str, Request], on_response: OnResponse) -> None:
+        self.run(self.answer_all(requests, on_response))
+
+    async def answer_all(self, requests: dict[str, Request], on_response: OnResponse) -> None:
         queue = deque(in_prefix_order(requests))
         answered = []
 
-        def work() -> None:
+        async def work() -> None:
             try:
-                while not self.stopped.is_set():
-                    try:
-                        key, request = queue.popleft()
-                    except IndexError:
-                        return
-                    if response := self.answer(key, request):
+                while queue and not self.stopped.is_set():
+                    key, request = queue.popleft()
+                    if response := await self.answer(key, request):
                         on_response(response)
                         answered.append(key)
             except Exception as error:
+                # The others finish their calls, as what is in flight is paid for.
                 self.stop = self.stop or error
                 self.stopped.set()
 
-        # Daemons, so that Ctrl-C does not wait for a reply that may take minutes.
-        workers = [threading.Thread(target=work, daemon=True) for _ in range(min(len(queue), self.throttle.limit))]
-        try:
-            for worker in workers:
-                worker.start()
-            for worker in workers:
-                worker.join()  # even once the run must stop, as what is in flight is paid for
-        except KeyboardInterrupt:
-            self.stopped.set()
-            raise
+        await asyncio.gather(*(work() for _ in range(self.throttle.limit)))
         if self.stop:
             raise self.stop
         if len(answered) < len(requests):
@@ -115,49 +125,57 @@ class OpenAIRunner:
                 f"{self.model.endpoint} failed on some requests: {self.problem} Repeat the command to resume."
             )
 
-    def answer(self, key: str, request: Request) -> Response | None:
+    async def answer(self, key: str, request: Request) -> Response | None:
         """Get the response, or None if the server kept failing. A prompt that the server cut counts as too long."""
-        if not (reply := self.call_with_retries(key, request)):
+        if not (reply := await self.call_with_retries(key, request)):
             return None
         counted = reply.response.prompt_tokens
         if counted and not self.model.is_at_openai and (reply.is_from_ollama or may_be_cut(request, counted)):
-            if not (longer := self.call_with_retries(key, lengthened(request))):
+            if not (longer := await self.call_with_retries(key, lengthened(request))):
                 return None
             if longer.response.prompt_tokens == counted:
                 return Response(key, "too_long")
         return reply.response
 
-    def call(self, key: str, request: Request, refused: frozenset[str]) -> Reply | None:
+    async def call(self, key: str, request: Request, refused: frozenset[str]) -> Reply | None:
         """Make one call within the rate limit and the budget. Return None if the run has been stopped."""
-        with self.throttle.slot():
-            if self.stopped.is_set():
-                return None
-            spent = bound = cost_bound(self.model, request)  # a call that times out may be billed in full
-            self.budget.reserve(bound)
-            try:
-                if self.model.api == "responses":
-                    reply = call_responses(next(self.turns), self.model, key, request, self.media)
-                else:
-                    reply = call_chat(next(self.turns), self.model, key, request, self.media, refused)
-                if tokens_in := reply.response.prompt_tokens:
-                    tokens_out = reply.response.completion_tokens or output_limit(self.model, request)
-                    spent = dollars(self.model, tokens_in, tokens_out)
-            except (openai.APIStatusError, BadImageError):
-                spent = 0
-                raise
-            finally:
-                self.budget.settle(bound, spent)
+        spent = bound = cost_bound(self.model, request)  # a call that times out may be billed in full
+        if not await self.wait_for_turn(bound):
+            return None
+        self.throttle.active += 1
+        try:
+            if self.model.api == "responses":
+                reply = await call_responses(next(self.turns), self.model, key, request, self.media)
+            else:
+                reply = await call_chat(next(self.turns), self.model, key, request, self.media, refused)
+            if tokens_in := reply.response.prompt_tokens:
+                tokens_out = reply.response.completion_tokens or output_limit(self.model, request)
+                spent = dollars(self.model, tokens_in, tokens_out)
+        except (openai.APIStatusError, BadImageError):
+            spent = 0
+            raise
+        finally:
+            self.throttle.active -= 1
+            self.budget.settle(bound, spent)
         reply.response.images_shown = len(request.pictures)
         self.failures_in_a_row, self.successes = 0, self.successes + 1
         self.throttle.speed_up()
         return reply
 
-    def call_as_accepted(self, key: str, request: Request) -> Reply | None:
+    async def wait_for_turn(self, cost: float) -> bool:
+        """Wait until a call may be sent, and reserve its cost. Return False if the run is stopped first."""
+        while not self.stopped.is_set():
+            if self.throttle.has_room and self.budget.reserve(cost):
+                return True
+            await asyncio.sleep(TURN_SECONDS)
+        return False
+
+    async def call_as_accepted(self, key: str, request: Request) -> Reply | None:
         """Call, and call again without any optional parameter that the server says it does not take."""
         while True:
             refused = self.refused_parameters
             try:
-                return self.call(key, request, refused)
+                return await self.call(key, request, refused)
             except openai.APIStatusError as error:
                 named = {name for name in OPTIONAL_PARAMETERS if re.search(rf"{name}\b", error.message, re.I)}
                 is_unsupported = error.status_code in (400, 422) and re.search(UNSUPPORTED, error.message, re.I)
@@ -165,13 +183,13 @@ class OpenAIRunner:
                     raise
                 self.refused_parameters |= named
 
-    def call_with_retries(self, key: str, request: Request) -> Reply | None:
+    async def call_with_retries(self, key: str, request: Request) -> Reply | None:
         """Call until there is a reply, with growing pauses. Return None after `openai.retries` further failures."""
         successes = self.successes
         for attempt in range(self.model.openai.retries + 1):
             pause = min(30, FIRST_PAUSE * 2**attempt) * random.uniform(0.5, 1)
             try:
-                return self.call_as_accepted(key, request)
+                return await self.call_as_accepted(key, request)
             except BadImageError:
                 return Reply(Response(key, "bad_image"))
             except FailedError as error:
@@ -198,7 +216,8 @@ class OpenAIRunner:
                         f"No answer from {self.model.endpoint}: {self.problem} Check OPENAI_BASE_URL."
                     ) from None
             if attempt < self.model.openai.retries:
-                self.stopped.wait(pause)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self.stopped.wait(), pause)
         self.failures_in_a_row += 1
         if self.failures_in_a_row >= FAILURES_BEFORE_STOP and self.successes == successes:
             raise UserError(f"{self.model.endpoint} keeps failing: {self.problem} Fix that, and repeat the command.")
