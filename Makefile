@@ -34,9 +34,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Two workers, whose idle torch threads must not spin on each other's cores.
+# Two workers, whose idle torch threads must not spin on each other's cores. PYTEST adds arguments.
 test: install lint
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadgroup
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadgroup $(PYTEST)
 
 test-cluster: install
 	$(BIN)/pytest tests/spark/check_standalone.py tests/spark/check_executors.py tests/spark/test_executors.py

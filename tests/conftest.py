@@ -17,7 +17,7 @@ from tests.helpers import shared
 def pytest_collection_modifyitems(items):
     """Keep the tests that share a costly fixture in one worker, so that it is made once."""
     for item in items:
-        if {"finished_demo", "mapped"} & set(item.fixturenames) or item.path.name == "test_clustering.py":
+        if {"finished_demo", "mapped"} & set(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group("demo"))
         else:
             item.add_marker(pytest.mark.xdist_group(item.path.name))

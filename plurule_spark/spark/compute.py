@@ -16,24 +16,11 @@ from plurule_spark.errors import UserError, missing_extra
 from plurule_spark.schema.arrow import schema_of, to_table
 from plurule_spark.settings import Spark
 from plurule_spark.spark import session
+from plurule_spark.spark.joins import join_few
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
     from pyspark.sql.types import StructType
-
-ROWS_TO_BROADCAST = 1_000_000
-ROWS_TO_HASH = 4_000_000  # in one partition
-
-
-def join_hint(side: "DataFrame", rows: int) -> "DataFrame":
-    """Mark the smaller side of a join, whose rows are short, so that Spark does not sort both sides."""
-    if rows <= ROWS_TO_BROADCAST:
-        return side.hint("broadcast")
-    partitions = side.sparkSession.conf.get("spark.sql.shuffle.partitions") or ""
-    # A hash table must fit in memory, while a sort can spill to disk.
-    if partitions.isdigit() and rows <= ROWS_TO_HASH * int(partitions):
-        return side.hint("shuffle_hash")
-    return side
 
 
 def spark_schema(row_type: type) -> "StructType":
@@ -119,6 +106,6 @@ class Compute:
         return stored, stored.where(condition).count()
 
     def narrow(self, large: "DataFrame", keys: "DataFrame") -> "DataFrame":
-        """The rows of `large` whose values are among `keys`. While the keys are few, `large` is not shuffled."""
+        """The rows of `large` whose values are among `keys`, which is one column."""
         keys, count = self.materialize_and_count(keys)
-        return large.join(join_hint(keys, count), keys.columns, "left_semi")
+        return join_few(large, keys, count, keys.columns[0], "left_semi")

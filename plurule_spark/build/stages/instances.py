@@ -20,7 +20,8 @@ from plurule_spark.dataset.options import is_answerable
 from plurule_spark.dataset.personal_information import is_about_personal_information
 from plurule_spark.schema.reddit import Comment, Subreddit
 from plurule_spark.settings import Instances, Settings
-from plurule_spark.spark.compute import Compute, join_hint, spark_schema
+from plurule_spark.spark.compute import Compute, spark_schema
+from plurule_spark.spark.joins import join_few
 from plurule_spark.storage.parts import Part
 
 INSTANCES_PER_GROUP = 10_000  # a task holds their comments in memory, and writes them as one file
@@ -60,7 +61,7 @@ def instances(
     outlines, count = checked(verified, comments, communities, compute, settings.instances)
     if cap := settings.instances.max_per_rule:
         replies = comments.select(F.col("id").alias("mod_comment_id"), F.col("created_utc").alias("reply_utc"))
-        dated = join_hint(kept(outlines), count).join(replies, "mod_comment_id")
+        dated = join_few(replies, kept(outlines), count, "mod_comment_id")
         surplus = over_cap(dated, last_build(split_history, settings.seed), cap, settings.seed)
         outlines = compute.materialize(dropping(outlines, surplus, "over_max_per_rule"))
 
@@ -114,8 +115,7 @@ def checked(
     # A group has whole submissions of few subreddits, so that its file holds few distinct rules.
     place = F.col("first_place") + F.pmod(F.xxhash64("submission_id"), "places")
     outlines = (
-        join_hint(verified.withColumn("id", F.element_at("violating_thread_ids", -1)), count)
-        .join(targets, "id")
+        join_few(targets, verified.withColumn("id", F.element_at("violating_thread_ids", -1)), count, "id")
         .join(F.broadcast(rules), ["subreddit", "rule_index"])
         .select(
             *verified.columns,
@@ -160,11 +160,8 @@ def comments_of(outlines: DataFrame, comments: DataFrame) -> DataFrame:
     """The replies and both threads, each with its `for_group`."""
     ids = F.array_union(F.concat("violating_thread_ids", "compliant_thread_ids"), F.array("mod_comment_id"))
     wanted = outlines.select(F.col("group").alias("for_group"), F.explode(ids).alias("id"))
-    return (
-        join_hint(wanted.distinct(), wanted.count())
-        .join(comments, "id")
-        .select("for_group", *Comment.__struct_fields__)
-    )
+    found = join_few(comments, wanted.distinct(), wanted.count(), "id")
+    return found.select("for_group", *Comment.__struct_fields__)
 
 
 def dropping(instances: DataFrame, ids: DataFrame, reason: str) -> DataFrame:

@@ -13,7 +13,8 @@ from plurule_spark.build.stage import Stage
 from plurule_spark.build.tasks.linking import GROUP_BITS, Vertex, link_comments, write_threads
 from plurule_spark.progress import bar
 from plurule_spark.settings import Settings
-from plurule_spark.spark.compute import Compute, join_hint, spark_schema
+from plurule_spark.spark.compute import Compute, spark_schema
+from plurule_spark.spark.joins import join_hint
 from plurule_spark.storage.parts import Part
 
 COMMENTS_PER_GROUP = 250_000  # a task holds their ids in memory

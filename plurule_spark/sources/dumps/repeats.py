@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from plurule_spark.schema.reddit import UNNAMED_IMAGE
 from plurule_spark.sources.dumps.extents import IdRanges
 from plurule_spark.sources.dumps.search import key_column
-from plurule_spark.spark.compute import join_hint
+from plurule_spark.spark.joins import join_few
 from plurule_spark.storage import delta
 from plurule_spark.storage.job import Job
 from plurule_spark.storage.ledger import ScannedFile
@@ -78,4 +78,4 @@ def find_copies(job: Job, table: str, scanned: Mapping[int, ScannedFile]) -> Dat
     repeated, count = job.compute.materialize_and_count(rows.groupBy("id").count().where("count > 1").select("id"))
     if not count:
         return None
-    return job.compute.materialize(rows.join(join_hint(repeated, count), "id", "left_semi"))
+    return job.compute.materialize(join_few(rows, repeated, count, "id", "left_semi"))

@@ -65,6 +65,7 @@ def test_instances_are_the_same_in_any_number_of_groups(run_stage, monkeypatch):
     given = tables(range(12))
     whole = run_stage(instances.STAGE, **given)
     monkeypatch.setattr(instances, "INSTANCES_PER_GROUP", 2)
+    monkeypatch.setattr("plurule_spark.spark.joins.ROWS_TO_BROADCAST", 0)  # as in a large build
     assert run_stage(instances.STAGE, **given) == whole and len(run_stage.rows) == 12
     assert run_stage.notes == split_notes(run_stage.rows)
 
