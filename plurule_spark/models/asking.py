@@ -25,7 +25,8 @@ def open_model(
 ) -> Iterator[Callable[[dict[str, Request], OnResponse], None]]:
     """Load a model, on the driver or in a task. Yield a function that asks it, and journals responses in `folder`."""
     model.check_installed()
-    with closing(model.load(media, gpus, budget or Budget())) as runner, Journal(folder) as journal:
+    # The journal closes last, as responses can arrive until the runner has closed.
+    with Journal(folder) as journal, closing(model.load(media, gpus, budget or Budget())) as runner:
         model_key = model.key
 
         def respond(requests: dict[str, Request], on_response: OnResponse) -> None:

@@ -41,12 +41,15 @@ def cost_bound(model: Model, request: Request) -> float:
 
 
 class Budget:
-    """A cap on spending. Each request reserves the most that it could cost before it is sent."""
+    """A cap on spending. Each request reserves the most that it could cost before it is sent.
+
+    Use it from one thread.
+    """
 
     def __init__(self, cap: float | None = None) -> None:
         self.cap, self.spent, self.reserved, self.in_flight = cap, 0.0, 0.0, 0
 
-    def reserve(self, amount: float) -> bool:
+    def try_reserve(self, amount: float) -> bool:
         """Reserve `amount` if it fits under the cap now. Raise a UserError if it never will."""
         if self.cap is not None and self.spent + self.reserved + amount > self.cap:
             if self.in_flight:

@@ -107,5 +107,6 @@ class Compute:
 
     def narrow(self, large: "DataFrame", keys: "DataFrame") -> "DataFrame":
         """The rows of `large` whose values are among `keys`, which is one column."""
+        (key,) = keys.columns
         keys, count = self.materialize_and_count(keys)
-        return join_few(large, keys, count, keys.columns[0], "left_semi")
+        return join_few(large, keys, count, key, "left_semi")

@@ -23,6 +23,7 @@ def join_hint(side: "DataFrame", rows: int) -> "DataFrame":
 
 def join_few(large: "DataFrame", few: "DataFrame", rows: int, key: str, how: str = "inner") -> "DataFrame":
     """An inner or a semi join on `key`. `few` has at most this many rows, and may be computed twice."""
+    assert large.schema[key].dataType == few.schema[key].dataType, "equal values of two types hash differently"
     if rows > ROWS_TO_BROADCAST:
         large = likely_matches(large, few, key)
     return large.join(join_hint(few, rows), key, how)

@@ -1,5 +1,6 @@
 """The OpenAI back end against a scripted server. Nothing here starts a JVM."""
 
+import _thread
 import hashlib
 import math
 import random
@@ -12,8 +13,10 @@ import pytest
 from plurule_spark import config
 from plurule_spark.demo.sample import draw
 from plurule_spark.errors import UnansweredError, UserError
+from plurule_spark.models.asking import open_model
 from plurule_spark.models.backends.openai.calls import field
 from plurule_spark.models.backends.openai.runner import OpenAIRunner
+from plurule_spark.models.cache import journalled
 from plurule_spark.models.catalog import answer_arguments, look_up, resolve
 from plurule_spark.models.cost import Budget
 from plurule_spark.models.labels import chosen_label
@@ -414,3 +417,20 @@ def test_the_run_stops_after_twenty_failed_requests_in_a_row_and_keeps_its_answe
             "openai.concurrency=1",
         )
     assert (list(respond.kept), len(respond.seen)) == (["19"], 19 * 2 + 1 + 20 * 2)
+
+
+def test_an_interrupt_among_quick_replies_loses_none_that_was_received(tmp_path, monkeypatch):
+    requests, received = {str(number): Request.of(f"question {number}", max_tokens=5) for number in range(9000)}, []
+
+    def on_response(response):
+        received.append(response.key)
+        if len(received) == 20:
+            _thread.interrupt_main()
+
+    with serving(lambda _: chat_reply("(a)")) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        model = resolve("openai/m", config.load())
+        with pytest.raises(KeyboardInterrupt), open_model(model, "", str(tmp_path)) as respond:
+            respond(requests, on_response)
+    assert 20 <= len(received) < 9000
+    assert sorted(response.key for response in journalled(str(tmp_path))) == sorted(received)

@@ -8,6 +8,7 @@ import re
 import threading
 from collections import deque
 from collections.abc import Coroutine
+from concurrent import futures
 from contextlib import suppress
 from functools import partial
 from itertools import cycle
@@ -35,7 +36,7 @@ REJECTIONS = {
     "bad_image": r"image",
 }
 FIRST_PAUSE = 0.5  # seconds before the first retry, doubled for each one after it
-TURN_SECONDS = 0.02  # how often a call that is held back looks again
+TURN_SECONDS = 0.005  # how often a call that is held back looks again
 FAILURES_BEFORE_STOP = 20  # in a row; after so many the fault is the server's or the settings'
 # A request means the same without these. Azure's reasoning models refuse the first, and Gemini the others.
 OPTIONAL_PARAMETERS = ("max_tokens", "seed", "logprobs")
@@ -74,6 +75,7 @@ class OpenAIRunner:
             logging.getLogger(name).addFilter(self.hide_in_log)
         self.refused_parameters = frozenset(["max_tokens"] if model.is_at_openai else [])
         self.stopped = asyncio.Event()
+        self.line = asyncio.Lock()  # calls that are held back go in the order in which they came
         self.throttle = Throttle(model.openai.concurrency)
         self.stop: Exception | None = None
         self.problem, self.failures_in_a_row, self.successes = "", 0, 0
@@ -94,6 +96,8 @@ class OpenAIRunner:
     def run(self, work: Coroutine[Any, Any, None]) -> None:
         running = asyncio.run_coroutine_threadsafe(work, self.loop)
         try:
+            while not running.done():  # a signal does not always end a wait that has no timeout
+                futures.wait([running], 0.1)
             running.result()
         finally:
             running.cancel()  # Ctrl-C must not wait for a reply that may take minutes
@@ -164,10 +168,11 @@ class OpenAIRunner:
 
     async def wait_for_turn(self, cost: float) -> bool:
         """Wait until a call may be sent, and reserve its cost. Return False if the run is stopped first."""
-        while not self.stopped.is_set():
-            if self.throttle.has_room and self.budget.reserve(cost):
-                return True
-            await asyncio.sleep(TURN_SECONDS)
+        async with self.line:
+            while not self.stopped.is_set():
+                if self.throttle.has_room and self.budget.try_reserve(cost):
+                    return True
+                await asyncio.sleep(TURN_SECONDS)
         return False
 
     async def call_as_accepted(self, key: str, request: Request) -> Reply | None:
