@@ -25,8 +25,8 @@ MOMENTS = [
     ("embeddings", COMMITTED),
     ("threads", WRITING),
     ("pairs", COMMITTED),
-    ("responses", WRITING),
     ("verdicts", COMMITTED),
+    ("splits", COMMITTED),
     ("instances", WRITING),
 ]
 
