@@ -1,6 +1,7 @@
 """A killed driver, an executor or a month that comes late, and a full disk. `make test-faults` runs this."""
 
 import bz2
+import json
 import random
 import shutil
 import subprocess
@@ -83,7 +84,9 @@ def test_a_late_executor_gets_work_and_a_crash_loses_only_the_files_in_progress(
     arguments = ["--dumps", dumps, "--workspace", workspace, "--until", "mod_replies"]
 
     def finished():
-        return len(list(workspace.glob("_plurule/scans/mod_replies/staging/receipts/*.json")))
+        """A lost executor's Python worker may finish a file that Spark then has read again, so each counts once."""
+        receipts = workspace.glob("_plurule/scans/mod_replies/staging/receipts/*.json")
+        return len({source for receipt in receipts for source in json.loads(receipt.read_bytes())["files"]})
 
     with standalone(tmp_path) as cluster:
         early, late = (psutil.Process(worker.pid) for worker in cluster.workers)
